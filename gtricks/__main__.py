@@ -1,0 +1,3 @@
+from gtricks.cli import main
+
+main()

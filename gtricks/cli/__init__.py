@@ -1,0 +1,30 @@
+"""The command line. All printing lives in this package, and each command imports torch only once it runs."""
+
+import sys
+
+import typer
+
+from gtricks.cli.listing import list_command
+from gtricks.cli.output import say
+from gtricks.cli.run import run_command
+from gtricks.cli.show import show_command
+from gtricks.errors import InputError, TrainingError
+
+app = typer.Typer(
+    help="Train graph neural networks with a stack of tricks. Try: gtricks run gatedgcn_plus",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("run")(run_command)
+app.command("list")(list_command)
+app.command("show")(show_command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="gtricks")
+    except (InputError, TrainingError, OSError) as error:
+        say(f"error: {error}", "red")
+        sys.exit(2 if isinstance(error, InputError) else 1)

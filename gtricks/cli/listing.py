@@ -1,0 +1,34 @@
+from typing import Annotated
+
+from typer import Argument
+
+from gtricks import registry
+from gtricks.cli.options import Json
+from gtricks.cli.output import print_json, print_table, stdout
+from gtricks.errors import InputError, suggestion
+
+
+def list_command(
+    kind: Annotated[str | None, Argument(help="tricks, backbones, datasets or recipes; all if left out.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the installed tricks, backbones, data sets and recipes."""
+    groups = {f"{each}s": registry.plugin_entries(each) for each in registry.KINDS} | {
+        "recipes": registry.recipe_entries()
+    }
+    if kind is not None:
+        if kind not in groups:
+            raise InputError(f"cannot list {kind}; {suggestion(kind, groups)}")
+        groups = {kind: groups[kind]}
+    if as_json:
+        print_json([entry._asdict() for entries in groups.values() for entry in entries])
+        return
+    for title, entries in groups.items():
+        if title == "tricks":
+            rows = [(entry.name, entry.summary, ", ".join(entry.hooks), entry.package) for entry in entries]
+            print_table(("name", "summary", "hooks", "package"), rows, title)
+        else:
+            print_table(
+                ("name", "summary", "package"), [(entry.name, entry.summary, entry.package) for entry in entries], title
+            )
+        stdout.print()

@@ -1,0 +1,16 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+from typer import Option
+
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key, such as train.epochs=3.")
+]
+With = Annotated[
+    list[str] | None, Option("--with", metavar="TRICK", help="Add a trick; one that is on keeps its options.")
+]
+Without = Annotated[list[str] | None, Option("--without", metavar="TRICK", help="Remove a trick.")]
+Data = Annotated[str | None, Option("--data", metavar="NAME", help="Use another data set.")]
+Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="Train seeds 0 to N-1.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]

@@ -1,0 +1,28 @@
+"""Results go to stdout; progress and messages go to stderr. Users' text is never read as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+stdout = Console(markup=False, highlight=False, emoji=False)
+stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def say(message: str, style: str | None = None) -> None:
+    stderr.print(message, style=style, soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    table = Table(box=None, pad_edge=False, title=title, title_justify="left", title_style="bold underline")
+    for index, heading in enumerate(headings):
+        table.add_column(heading, style=None if index else "cyan", no_wrap=not index, overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    stdout.print(table)

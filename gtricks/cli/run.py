@@ -1,0 +1,66 @@
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from gtricks.cli.options import Data, Json, Seeds, Settings, With, Without
+from gtricks.cli.output import print_json, print_table, say, stdout
+
+
+def run_command(
+    recipe: Annotated[str, Argument(help="A TOML file, or a shipped recipe's name such as gatedgcn_plus.")],
+    settings: Settings = None,
+    with_tricks: With = None,
+    without_tricks: Without = None,
+    data: Data = None,
+    seeds: Seeds = None,
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    threads: Annotated[int | None, Option(help="CPU threads; one per core unless set.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; a new one under runs/ unless set.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Train a recipe, and print its validation and test scores."""
+    from gtricks.cli.display import Display
+    from gtricks.recipe import Overrides, load_recipe
+    from gtricks.train import run
+
+    resolved = load_recipe(recipe, Overrides(settings or (), with_tricks or (), without_tricks or (), data, seeds))
+    display = Display(resolved)
+    try:
+        with display:
+            result = run(resolved, out, device=device, threads=threads, resume=resume, observer=display)
+    except KeyboardInterrupt:
+        again = ["gtricks", "run", f"{display.folder}/recipe.toml", "--out", str(display.folder), "--resume"]
+        say(f"Interrupted. To go on: {shlex.join(again)}" if display.folder else "Interrupted.")
+        raise SystemExit(130) from None
+    if as_json:
+        print_json(result)
+    else:
+        _print_scores(result)
+
+
+def _print_scores(result: dict[str, Any]) -> None:
+    metric, seeds = result["metric"], result["seeds"]
+    if len(seeds) > 1:
+        rows = [
+            (
+                each["seed"],
+                each["split"],
+                each["best_epoch"],
+                f"{each['val']:.4f}",
+                "" if each["test"] is None else f"{each['test']:.4f}",
+            )
+            for each in seeds
+        ]
+        print_table(("seed", "split", "best epoch", "val", "test"), rows)
+    for part in ("val", "test"):
+        if result[part] is not None:
+            over = (
+                f"± {result[part]['std']:.4f} over {len(seeds)} seeds"
+                if len(seeds) > 1
+                else f"(1 seed, epoch {seeds[0]['best_epoch']})"
+            )
+            stdout.print(f"{part:4} {metric} {result[part]['mean']:.4f} {over}", style="bold")
+    stdout.print(f"Weights, history and curves.png are in {result['run']}", soft_wrap=True)

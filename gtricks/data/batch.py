@@ -1,0 +1,107 @@
+"""Batches, each made by one gather from the packed graphs on the device that holds them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import torch
+from torch import Tensor
+
+from gtricks.data.graphs import Fields, Graphs
+from gtricks.ops import Edges
+
+Rows = Literal["node", "edge", "graph"]
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some graphs as one. Treat it as read-only, and `replace` what should differ."""
+
+    edges: Edges
+    members: Edges  # from each node to its graph
+    node: Fields
+    edge: Fields
+    graph: Fields
+    y: Tensor  # training labels only: every other row is NaN, and the loss leaves it out
+    real: Fields | None = None  # if padded: which node, edge and graph rows are not padding
+    carry: dict[str, Any] = field(default_factory=dict)  # state from layer to layer; empty at the start of each pass
+
+    @property
+    def num_nodes(self) -> int:
+        return self.edges.num_nodes
+
+    @property
+    def num_graphs(self) -> int:
+        return self.members.num_nodes
+
+    def mask(self, rows: Rows) -> Tensor | None:
+        """Which rows are real, or None if all are."""
+        return None if self.real is None else self.real[rows]
+
+    def replace(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+
+def _room(count: int) -> int:
+    """A padded size above `count`: one of four for each doubling, so that few shapes occur."""
+    step = max(64, 1 << max(count.bit_length() - 3, 0))
+    return (count // step + 1) * step
+
+
+class Batcher:
+    """Holds graphs and training labels on a device. Sizes are worked out on the host, so nothing waits for the device."""
+
+    def __init__(self, graphs: Graphs, y: Tensor, device: torch.device) -> None:
+        self.device = device
+        self._graphs = Graphs.from_tensors({name: rows.to(device) for name, rows in graphs.tensors().items()})
+        self._y = y.to(device)
+        self._firsts = torch.stack([graphs.node_ptr, graphs.edge_ptr])
+        self._sizes = self._firsts.diff()
+
+    def batches(self, ids: Tensor, size: int, *, padded: bool = False) -> Iterator[Batch]:
+        """The graphs `ids` in order, `size` at a time.
+
+        Padding is one more graph at the end that holds all spare nodes and edges; its edges weigh nothing.
+        """
+        slots = size + 1 if padded else size
+        count = -(-len(ids) // size)
+        places = torch.arange(count * size).view(count, size)
+        if padded:
+            places = torch.cat([places, torch.full((count, 1), len(ids))], dim=1)
+        real = places < len(ids)
+        chosen = ids[places * real]
+        sizes = self._sizes[:, chosen] * real  # [nodes or edges, batch, slot]
+        used = sizes.sum(2)
+        if padded:
+            sizes[:, :, -1] = torch.tensor([[_room(total) for total in row] for row in used.tolist()]) - used
+        # Adding its graph's shift to a row of the batch gives the row in the packed tensors.
+        shifts = self._firsts[:, chosen] - sizes.cumsum(2) + sizes
+        plan = torch.cat([chosen[None], real[None], sizes, shifts]).transpose(0, 1).to(self.device)
+        for index, (nodes, edges) in enumerate(sizes.sum(2).T.tolist()):
+            yield self._gather(plan[index, :, : slots if padded else len(ids) - index * size], nodes, edges, padded)
+
+    def _gather(self, plan: Tensor, nodes: int, edges: int, padded: bool) -> Batch:
+        graphs = self._graphs
+        ids, real, node_counts, edge_counts, node_shifts, edge_shifts = plan.unbind()
+        node_numbers = torch.arange(nodes, device=self.device)
+        node_owner = torch.repeat_interleave(node_counts, output_size=nodes)
+        edge_owner = torch.repeat_interleave(edge_counts, output_size=edges)
+        node_rows = node_shifts.index_select(0, node_owner).add_(node_numbers)
+        edge_rows = edge_shifts.index_select(0, edge_owner).add_(torch.arange(edges, device=self.device))
+        y, masks = self._y.index_select(0, ids), None
+        if padded:
+            masks = {"node": real[node_owner] > 0, "edge": real[edge_owner] > 0, "graph": real > 0}
+            node_rows, edge_rows = node_rows * masks["node"], edge_rows * masks["edge"]
+            y = torch.where(masks["graph"][:, None], y, torch.nan)
+        node, edge, graph = (
+            {name: values.index_select(0, rows) for name, values in fields.items()}
+            for fields, rows in ((graphs.node, node_rows), (graphs.edge, edge_rows), (graphs.graph, ids))
+        )
+        shift = node_shifts.index_select(0, edge_owner)
+        source, target = (ends.index_select(0, edge_rows).sub_(shift) for ends in graphs.edge_index)
+        weight = edge.get("weight")
+        if masks:
+            source, target = (torch.where(masks["edge"], ends, nodes - 1) for ends in (source, target))
+            weight = masks["edge"].float() if weight is None else weight * masks["edge"]
+        members = Edges(node_numbers, node_owner, len(ids), num_sources=nodes)
+        return Batch(Edges(source, target, nodes, weight=weight), members, node, edge, graph, y, masks)

@@ -1,0 +1,26 @@
+"""Seeded splits. They do not depend on the training seed."""
+
+import random
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+import torch
+
+from gtricks.data.dataset import Split
+
+
+def grouped_split(groups: Sequence[Hashable], seed: int = 0, held_out: float = 0.1) -> Split:
+    """Whole groups, such as scaffolds, go to one side: about `held_out` of the rows each to validation and test.
+
+    A group that would fill over half of such a part goes to training, so that neither score rests on one group.
+    """
+    rows = defaultdict(list)
+    for row, group in enumerate(groups):
+        rows[group].append(row)
+    members, room = list(rows.values()), round(held_out * len(groups))
+    random.Random(seed).shuffle(members)
+    parts: list[list[int]] = [[], [], []]
+    for group in members:
+        fitting = [part for part in parts[1:] if len(part) + len(group) <= room and len(group) <= max(1, room / 2)]
+        min(fitting or parts[:1], key=len).extend(group)
+    return Split(*(torch.tensor(sorted(part), dtype=torch.long) for part in parts))

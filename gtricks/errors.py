@@ -1,0 +1,25 @@
+"""The errors that reach users as a message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """A recipe, option or data file cannot be used. The message names the place and the cure."""
+
+
+class Refusal(InputError):
+    """Raised by a trick that cannot act here, with the reason. The core adds its name and how to remove it."""
+
+
+class TrainingError(Exception):
+    """Training began and could not go on."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """What to write instead of an unknown word."""
+    choices = sorted(known)
+    close = difflib.get_close_matches(word.lower().replace("-", "_"), choices, 1)
+    if close:
+        return f"did you mean {close[0]}?"
+    return f"choose from {', '.join(choices)}" if choices else "nothing can be set here"

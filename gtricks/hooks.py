@@ -1,0 +1,122 @@
+"""The hook points: all that a trick can do.
+
+A trick is a subclass of `Trick`. Its fields are its options, and its `@hookimpl` methods implement any of the hooks
+below, with those of their arguments that it needs. Hooks run once, while the model is built, and return plain modules;
+None means "not here". A trick that cannot act raises `Refusal` with the reason.
+
+An *exclusive* hook takes one answer, and a second is an error. Other answers are applied in order of (`phase`, name);
+of wrappers, the first is outermost.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+import pluggy
+
+from gtricks.errors import Refusal
+from gtricks.options import Options
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from gtricks.data import Graphs
+    from gtricks.model import Encoding, Setup, Site, Skip
+
+__all__ = ["Refusal", "Trick", "hookimpl"]
+
+hookimpl = pluggy.HookimplMarker("gtricks")
+hookspec = pluggy.HookspecMarker("gtricks")
+
+
+class Trick(Options):
+    """The base of every trick."""
+
+    phase: ClassVar[int] = 0
+
+
+# Input encoding
+
+
+@hookspec
+def prepare(graphs: Graphs) -> Graphs | None:
+    """Return the graphs with new fields or edges. They hold no labels. Runs once per data set; the result is cached."""
+
+
+@hookspec
+def encode_nodes(setup: Setup) -> Encoding | None:
+    """A part of the first node state, made by `module(batch)`."""
+
+
+@hookspec
+def encode_edges(setup: Setup) -> nn.Module | None:
+    """A summand of the first edge state: `module(batch)` is [num_edges, setup.hidden]."""
+
+
+# Each layer is convolution, norm, activation, dropout, skip, after. The slots exist for nodes, and also for edges if the
+# backbone updates them. A slot's module is called as `module(x)`, or as `module(x, batch)` if it is a `Block`.
+
+
+@hookspec
+def norm_slot(site: Site) -> nn.Module | None:
+    """Exclusive. Also asked whenever another trick wants a norm inside itself."""
+
+
+@hookspec
+def dropout_slot(site: Site) -> nn.Module | None:
+    """Exclusive. Also asked whenever the head or another trick wants dropout."""
+
+
+@hookspec
+def skip_slot(site: Site) -> Skip | None:
+    """Exclusive. Adds the layer's input back in."""
+
+
+@hookspec
+def after_slot(site: Site) -> nn.Module | None:
+    """A module at the end of the layer."""
+
+
+@hookspec
+def wrap_layer(site: Site) -> nn.Module | None:
+    """`module(layer, x, e, batch)` returns `(x, e)`, as `layer(x, e, batch)` does.
+
+    It may hand the layer a batch with other edges or edge weights, and leave state for later layers in `batch.carry`.
+    """
+
+
+# Loss
+
+
+@hookspec
+def transform_loss(setup: Setup) -> nn.Module | None:
+    """`module(losses)` changes each example's loss before the mean is taken."""
+
+
+@hookspec
+def loss_term(setup: Setup) -> nn.Module | None:
+    """`module(output, batch)` is a scalar to add to the loss; `output` has the logits and the node embeddings."""
+
+
+# Training step
+
+
+@hookspec
+def wrap_prediction(setup: Setup) -> nn.Module | None:
+    """`module(predict, batch)` returns an `Output`, as `predict(batch)` does. Training and evaluation both use it."""
+
+
+@hookspec
+def wrap_step(setup: Setup) -> nn.Module | None:
+    """`module(step, batch, weight)` returns the loss, as `step(batch, weight)` does.
+
+    Each call of `step` adds `weight` times its gradients to the parameters'. The core then steps the optimizer, once.
+    """
+
+
+@hookspec
+def wrap_batches(setup: Setup) -> nn.Module | None:
+    """`module(batches, generator)` yields an epoch's training batches, given the usual ones and a seeded generator.
+
+    `module.count(usual)` says how many it makes of so many, for the learning-rate schedule.
+    """

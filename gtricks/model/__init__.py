@@ -1,0 +1,31 @@
+"""The model, and what tricks and backbones are written on."""
+
+from gtricks.model.backbone import Backbone
+from gtricks.model.block import Block
+from gtricks.model.chain import BatchNorm, Chain, Dropout, Skip, activation
+from gtricks.model.encoders import InputEncoder
+from gtricks.model.head import Head, Pool
+from gtricks.model.layer import States
+from gtricks.model.network import Model, Output
+from gtricks.model.randomness import RandomBlock
+from gtricks.model.setup import Encoding, Setup, Site
+
+__all__ = [
+    "Backbone",
+    "BatchNorm",
+    "Block",
+    "Chain",
+    "Dropout",
+    "Encoding",
+    "Head",
+    "InputEncoder",
+    "Model",
+    "Output",
+    "Pool",
+    "RandomBlock",
+    "Setup",
+    "Site",
+    "Skip",
+    "States",
+    "activation",
+]

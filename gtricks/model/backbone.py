@@ -1,0 +1,48 @@
+"""The base of backbone plugins. A backbone is only its convolution, and what it declares."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from pydantic import Field, model_validator
+from torch import nn
+
+from gtricks.ops import Activation
+from gtricks.options import Options
+
+if TYPE_CHECKING:
+    from gtricks.model.setup import Site
+
+MOST_WEIGHTS = 2**27  # layers * hidden**2; the largest GNN+ model has 2**21.3
+
+
+class Backbone(Options):
+    """The keys of a recipe's [backbone] table that every backbone has. A plugin's own options are further fields."""
+
+    takes_edge_features: ClassVar[bool] = False
+    ends_in_mlp: ClassVar[bool] = False
+
+    layers: int = Field(4, ge=1, le=1000)
+    """How many convolutions there are."""
+    hidden: int = Field(64, ge=1)
+    """The width of node and edge states."""
+    activation: Activation = "relu"
+    """Used after the convolution, in the head and by tricks."""
+
+    @model_validator(mode="after")
+    def _within_limit(self) -> Self:
+        if self.layers * self.hidden**2 > MOST_WEIGHTS:
+            raise ValueError(f"layers times hidden squared must be at most {MOST_WEIGHTS:,}; lower one of them")
+        return self
+
+    @abstractmethod
+    def convolution(self, site: "Site") -> nn.Module:
+        """A module from `site.in_width` to `site.width`: `module(x, e, batch)` returns the node and the edge result.
+
+        `e` is None unless `site.has_edge_state`. The edge result counts only if `updates_edges`, and may be None if not.
+        """
+
+    def updates_edges(self) -> bool:
+        return False
+
+    def activation_after_convolution(self) -> Activation:
+        return self.activation

@@ -1,0 +1,74 @@
+"""From a batch's inputs to the first node and edge states."""
+
+import functools
+from collections.abc import Mapping
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from gtricks import ops
+from gtricks.data import Batch, Inputs
+from gtricks.errors import InputError
+from gtricks.model.block import Block
+from gtricks.model.setup import Encoding
+
+
+class InputEncoder(Block):
+    """The sum of one embedding per column of `codes` and a linear map of `values`; with neither, one learned vector."""
+
+    fusable = handles_padding = True
+    offsets: Tensor
+
+    def __init__(self, rows: Literal["node", "edge"], inputs: Inputs, width: int) -> None:
+        super().__init__()
+        self.rows, self.coded = rows, bool(inputs.codes)
+        sizes = inputs.codes or (() if inputs.values else (1,))
+        # As in the released GNN+ code: OGB's several atom and bond tables are Glorot-uniform, and a lone table is normal.
+        tables = [
+            nn.init.xavier_uniform_(torch.empty(size, width)) if len(sizes) > 1 else torch.randn(size, width)
+            for size in sizes
+        ]
+        self.table = nn.Parameter(torch.cat(tables)) if tables else None
+        self.register_buffer("offsets", torch.tensor([0, *sizes]).cumsum(0)[:-1], persistent=False)
+        self.linear = nn.Linear(inputs.values, width) if inputs.values else None
+
+    def forward(self, batch: Batch) -> Tensor:
+        fields, count = (batch.node, batch.num_nodes) if self.rows == "node" else (batch.edge, len(batch.edges))
+        embedded = None
+        if self.table is not None:
+            codes = fields["codes"] + self.offsets if self.coded else self.offsets.expand(count, 1)
+            owners = torch.arange(count, device=codes.device)[:, None].expand_as(codes)
+            embedded = ops.aggregate(
+                self.table, ops.Edges(codes.flatten(), owners.flatten(), count, num_sources=len(self.table))
+            )
+        if self.linear is None:
+            assert embedded is not None
+            return embedded
+        return ops.linear(fields["values"], self.linear.weight, self.linear.bias, add=embedded)
+
+
+class Encoder(Block):
+    fusable = handles_padding = True
+
+    def __init__(
+        self, inputs: Inputs, hidden: int, nodes: Mapping[str, Encoding], edges: Mapping[str, nn.Module]
+    ) -> None:
+        super().__init__()
+        taken = {name: part.width for name, part in nodes.items() if part.width is not None}
+        if sum(taken.values()) >= hidden:
+            raise InputError(
+                f"backbone.hidden is {hidden}, but {' and '.join(f'{name} takes {width}' for name, width in taken.items())} "
+                "of those columns, which leaves none for the node features; raise backbone.hidden or lower that width"
+            )
+        self.inputs = InputEncoder("node", inputs, hidden - sum(taken.values()))
+        self.beside = nn.ModuleDict({name: nodes[name].module for name in taken})
+        self.added = nn.ModuleDict({name: part.module for name, part in nodes.items() if name not in taken})
+        self.edges = nn.ModuleDict(edges)
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        x = self.inputs(batch)
+        if self.beside:
+            x = ops.concat(x, *(part(batch) for part in self.beside.values()))
+        x = functools.reduce(ops.add, [part(batch) for part in self.added.values()], x)
+        return x, functools.reduce(ops.add, [part(batch) for part in self.edges.values()]) if self.edges else None

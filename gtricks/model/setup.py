@@ -1,0 +1,69 @@
+"""What hooks are told about the model being built."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from torch import nn
+
+from gtricks.data import Rows, Shapes
+from gtricks.errors import InputError
+from gtricks.model.backbone import Backbone
+from gtricks.model.chain import activation
+from gtricks.model.stack import TrickStack
+
+
+class Encoding(NamedTuple):
+    """A part of the first node state: `width` columns of its own or, with None, a summand of full width."""
+
+    module: nn.Module
+    width: int | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    data: Shapes
+    backbone: Backbone
+    _stack: TrickStack
+
+    @property
+    def hidden(self) -> int:
+        return self.backbone.hidden
+
+
+@dataclass(frozen=True)
+class Site:
+    """One place in the model."""
+
+    setup: Setup
+    layer: int  # from 0; the head counts as one past the last
+    rows: Rows  # what the rows here are
+    in_width: int
+    width: int
+    has_edge_state: bool = False
+    inner: bool = False  # asked for by a trick or the head, as opposed to the slot that follows the convolution
+    inner_norms: list[nn.Module] = field(default_factory=list)  # those that `after_slot` tricks took here
+
+    def norm(self, width: int | None = None) -> nn.Module | None:
+        """The recipe's norm, if it has one, for use inside a trick. Put it in a `Chain`."""
+        site = replace(self, width=width or self.width, inner=True)
+        module: nn.Module | None = self.setup._stack.exclusive(
+            "norm_slot", self.layer, self.rows, len(self.inner_norms), site=site
+        )
+        if module is not None:
+            self.inner_norms.append(module)
+        return module
+
+    def dropout(self) -> nn.Module | None:
+        """The recipe's dropout, if it has one. Put it in a `Chain`."""
+        module: nn.Module | None = self.setup._stack.exclusive(
+            "dropout_slot", self.layer, self.rows, site=replace(self, inner=True)
+        )
+        return module
+
+    def activation(self) -> nn.Module:
+        return activation(self.setup.backbone.activation)
+
+    def require_edge_state(self, setting: str) -> None:
+        """For a setting that would otherwise be silently ignored."""
+        if not self.has_edge_state:
+            raise InputError(f"{setting} needs edge features; add --with edge_features, or leave it unset")

@@ -1,0 +1,77 @@
+"""A recipe's tricks behind a pluggy manager of their own, asked in a fixed order."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pluggy
+
+from gtricks import hooks
+from gtricks.data import Graphs
+from gtricks.data.cache import prepare_graphs
+from gtricks.errors import InputError, Refusal
+from gtricks.hooks import Trick
+from gtricks.model.randomness import seeded
+
+
+def refusal(name: str, reason: object) -> InputError:
+    return InputError(f"the trick {name} cannot be used here: {reason}. To leave it out, add --without {name}")
+
+
+class TrickStack:
+    def __init__(self, tricks: Mapping[str, Trick], seed: int = 0) -> None:
+        self.tricks = dict(sorted(tricks.items(), key=lambda item: (item[1].phase, item[0])))
+        self.seed = seed
+        self._acted: set[str] = set()
+        self._manager = pluggy.PluginManager("gtricks")
+        self._manager.add_hookspecs(hooks)
+        for name, trick in self.tricks.items():
+            try:
+                self._manager.register(trick, name)
+                self._manager.check_pending()
+            except pluggy.PluginValidationError as error:
+                raise refusal(name, error) from error
+
+    def implementing(self, hook: str) -> list[str]:
+        found = {impl.plugin_name for impl in getattr(self._manager.hook, hook).get_hookimpls()}
+        return [name for name in self.tricks if name in found]
+
+    def _ask(self, name: str, hook: str, **arguments: Any) -> Any:
+        others = [trick for other, trick in self.tricks.items() if other != name]
+        try:
+            return next(iter(self._manager.subset_hook_caller(hook, others)(**arguments)), None)
+        except Refusal as reason:
+            raise refusal(name, reason) from reason
+
+    def collect(self, hook: str, *place: int | str, **arguments: Any) -> dict[str, Any]:
+        """Each trick's answer, by name. A trick draws its initial weights from a seed of its own for this `place`."""
+        answers = {}
+        for name in self.implementing(hook):
+            with seeded(self.seed, name, hook, *place):
+                answer = self._ask(name, hook, **arguments)
+            if answer is not None:
+                answers[name] = answer
+        self._acted.update(answers)
+        return answers
+
+    def exclusive(self, hook: str, *place: int | str, **arguments: Any) -> Any:
+        answers = self.collect(hook, *place, **arguments)
+        if len(answers) > 1:
+            first, second, *_ = answers
+            raise InputError(
+                f"the tricks {first} and {second} both fill {hook}; add --without {first} or --without {second}"
+            )
+        return next(iter(answers.values()), None)
+
+    def prepare(self, graphs: Graphs) -> Graphs:
+        for name in self.implementing("prepare"):
+            with seeded(name, "prepare"):
+                graphs = prepare_graphs(
+                    self.tricks[name], lambda given: self._ask(name, "prepare", graphs=given), graphs
+                )  # noqa: B023 (called at once)
+        return graphs
+
+    def check_all_acted(self) -> None:
+        """Call after every hook has been asked: a trick that is on must never be silently idle."""
+        for name in self.tricks:
+            if name not in self._acted and name not in self.implementing("prepare"):
+                raise refusal(name, "it finds nothing to act on in this model")

@@ -1,0 +1,30 @@
+"""The numeric primitives that backbones and tricks are written on.
+
+Each is a plain torch definition, which serves every device and dtype, with a numba kernel for float32 on the CPU.
+"""
+
+from gtricks.ops.aggregation import aggregate, gated_aggregate
+from gtricks.ops.dense import add, concat, linear
+from gtricks.ops.edges import Edges
+from gtricks.ops.epilogues import Activation, BatchStatistics, epilogue
+from gtricks.ops.random import Drop, derive_key, hashed
+from gtricks.ops.tape import fuse, plain_torch
+from gtricks.ops.walks import random_walks
+
+__all__ = [
+    "Activation",
+    "BatchStatistics",
+    "Drop",
+    "Edges",
+    "add",
+    "aggregate",
+    "concat",
+    "derive_key",
+    "epilogue",
+    "fuse",
+    "gated_aggregate",
+    "hashed",
+    "linear",
+    "plain_torch",
+    "random_walks",
+]

@@ -1,0 +1,208 @@
+"""Norm, activation, dropout and skip in one pass. Backward recomputes the activation and the mask from the input.
+
+`how` is (norm, activation, dropout key, dropout threshold). `norm` is (weight, bias, running mean, running variance),
+each of one row. `stats` has four rows a thread: two for its share of a sum, and its own copy of the mean and of
+1 / deviation, which spares a second barrier.
+"""
+
+import math
+
+import numpy as np
+
+from gtricks.ops.kernels.aggregate import optional
+from gtricks.ops.kernels.simd import (
+    LANES,
+    Columns,
+    Vector,
+    columns,
+    exp,
+    hashed,
+    load,
+    sqrt,
+    store,
+    where_positive,
+    zeros,
+)
+from gtricks.ops.kernels.team import Floats, barrier, inlined, kernel, share
+
+NO_NORM, BATCH_STATISTICS, RUNNING_STATISTICS = range(3)
+ACTIVATIONS = (None, "relu", "gelu")
+_RELU, _GELU = 1, 2
+_TILE = 16  # rows that stay in the first-level cache while their columns pass
+_DENSITY = 1 / math.sqrt(2 * math.pi)
+
+How = tuple[int, int, int, int]
+
+
+@inlined
+def _normal(z: Vector) -> tuple[Vector, Vector]:
+    """The standard normal distribution and density at z (Abramowitz and Stegun 26.2.17, error under 1e-7)."""
+    density = _DENSITY * exp(-0.5 * z * z)
+    t = 1.0 / (1.0 + 0.2316419 * where_positive(z, z, 0.0 - z))
+    tail = density * t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
+    return where_positive(z, 1.0 - tail, tail), density
+
+
+@inlined
+def _dropped(value: Vector, how: How, offset: int, cols: Columns) -> Vector:
+    if how[3] == 0:
+        return value
+    return where_positive(
+        hashed(how[2], offset, cols) - np.float32(how[3] - 1), value * np.float32(2**24 / (2**24 - how[3])), 0.0
+    )
+
+
+@inlined
+def _moments(x: Floats, first: int, last: int, stats: Floats, row: int) -> None:
+    """Mean and summed squared deviation of `x[first:last]`, merged tile by tile so that a large mean costs no digits."""
+    stats[row : row + 2] = 0
+    for top in range(first, last, _TILE):
+        bottom = min(top + _TILE, last)
+        inverse, portion = np.float32(1 / (bottom - top)), np.float32((bottom - top) / (bottom - first))
+        for start in range(0, x.shape[1], LANES):
+            cols = columns(start, x.shape[1], LANES)
+            before = load(stats, row, cols) if top > first else load(x, top, cols)
+            total, squares = zeros(cols), zeros(cols)
+            for index in range(top, bottom):
+                deviation = load(x, index, cols) - before
+                total += deviation
+                squares += deviation * deviation
+            step = total * inverse * portion
+            store(stats, row, cols, before + step)
+            store(stats, row + 1, cols, load(stats, row + 1, cols) + squares - total * step)
+
+
+@inlined
+def _settle(
+    me: int, size: int, count: int, how: How, norm: tuple[Floats, ...], settings: tuple[float, float], stats: Floats
+) -> None:
+    eps, momentum = settings
+    for start in range(0, stats.shape[1], LANES):
+        cols = columns(start, stats.shape[1], LANES)
+        if how[0] == RUNNING_STATISTICS:
+            mean, variance = load(norm[2], 0, cols), load(norm[3], 0, cols)
+        else:
+            mean, variance = zeros(cols), zeros(cols)
+            for other in range(size):
+                first, last = share(count, other, size)
+                mean += load(stats, 4 * other, cols) * ((last - first) / count)
+            for other in range(size):
+                first, last = share(count, other, size)
+                gap = load(stats, 4 * other, cols) - mean
+                variance += (load(stats, 4 * other + 1, cols) + gap * gap * (last - first)) * (1 / count)
+            variance = where_positive(variance, variance, 0.0)
+            if me == 0:
+                store(norm[2], 0, cols, load(norm[2], 0, cols) * (1 - momentum) + mean * momentum)
+                store(
+                    norm[3],
+                    0,
+                    cols,
+                    load(norm[3], 0, cols) * (1 - momentum) + variance * (momentum * count / (count - 1)),
+                )
+        store(stats, 4 * me + 2, cols, mean)
+        store(stats, 4 * me + 3, cols, 1.0 / sqrt(variance + eps))
+
+
+@inlined
+def _affine(me: int, how: How, norm: tuple[Floats, ...], stats: Floats, cols: Columns) -> tuple[Vector, Vector, Vector]:
+    """(mean, scale, shift) such that the norm is `(x - mean) * scale + shift`."""
+    if how[0] == NO_NORM:
+        return zeros(cols), zeros(cols) + 1.0, zeros(cols)
+    return load(stats, 4 * me + 2, cols), load(stats, 4 * me + 3, cols) * load(norm[0], 0, cols), load(norm[1], 0, cols)
+
+
+@kernel
+def epilogue_forward(
+    me: int,
+    size: int,
+    x: Floats,
+    how: How,
+    norm: tuple[Floats, ...],
+    settings: tuple[float, float],
+    stats: Floats,
+    skip: Floats,
+    out: Floats,
+) -> None:
+    """`settings` is (eps, momentum)."""
+    count, width = x.shape
+    first, last = share(count, me, size)
+    if how[0] == BATCH_STATISTICS:
+        _moments(x, first, last, stats, 4 * me)
+        barrier()
+    if how[0] != NO_NORM:
+        _settle(me, size, count, how, norm, settings, stats)
+    for top in range(first, last, _TILE):
+        for start in range(0, width, LANES):
+            cols = columns(start, width, LANES)
+            mean, scale, shift = _affine(me, how, norm, stats, cols)
+            for row in range(top, min(top + _TILE, last)):
+                z = (load(x, row, cols) - mean) * scale + shift
+                if how[1] == _RELU:
+                    z = where_positive(z, z, 0.0)
+                elif how[1] == _GELU:
+                    z *= _normal(z)[0]
+                store(out, row, cols, _dropped(z, how, row * width, cols) + optional(skip, row, cols))
+
+
+@kernel
+def epilogue_backward(
+    me: int,
+    size: int,
+    grad: Floats,
+    x: Floats,
+    how: How,
+    norm: tuple[Floats, ...],
+    stats: Floats,
+    grad_x: Floats,
+    grad_norm: Floats,
+) -> None:
+    """`grad_norm` gets the gradients of the norm's weight and bias as its two rows."""
+    count, width = grad.shape
+    first, last = share(count, me, size)
+    stats[4 * me : 4 * me + 2] = 0
+    for top in range(first, last, _TILE):
+        for start in range(0, width, LANES):
+            cols = columns(start, width, LANES)
+            mean, scale, shift = _affine(me, how, norm, stats, cols)
+            along, total = zeros(cols), zeros(cols)
+            for row in range(top, min(top + _TILE, last)):
+                part, centred = _dropped(load(grad, row, cols), how, row * width, cols), optional(x, row, cols) - mean
+                z = centred * scale + shift
+                if how[1] == _RELU:
+                    part = where_positive(z, part, 0.0)
+                elif how[1] == _GELU:
+                    distribution, density = _normal(z)
+                    part *= distribution + z * density
+                along += part * centred
+                total += part
+                store(grad_x, row, cols, part * scale)
+            if how[0] != NO_NORM:
+                store(stats, 4 * me, cols, load(stats, 4 * me, cols) + along)
+                store(stats, 4 * me + 1, cols, load(stats, 4 * me + 1, cols) + total)
+    if how[0] == NO_NORM:
+        return
+    barrier()
+    for top in range(first, max(last, first + 1), 4 * _TILE):
+        for start in range(0, width, LANES):
+            cols = columns(start, width, LANES)
+            along, total, inverse = zeros(cols), zeros(cols), load(stats, 4 * me + 3, cols)
+            for other in range(size):
+                along += load(stats, 4 * other, cols) * inverse
+                total += load(stats, 4 * other + 1, cols)
+            if me == 0:
+                store(grad_norm, 0, cols, along)
+                store(grad_norm, 1, cols, total)
+            if how[0] == BATCH_STATISTICS:
+                mean, scale, _ = _affine(me, how, norm, stats, cols)
+                slope, offset = along * inverse * scale * (1 / count), total * scale * (1 / count)
+                for row in range(top, min(top + 4 * _TILE, last)):
+                    store(grad_x, row, cols, load(grad_x, row, cols) - offset - (load(x, row, cols) - mean) * slope)
+
+
+@kernel
+def add_rows(me: int, size: int, a: Floats, b: Floats, out: Floats) -> None:
+    first, last = share(len(out), me, size)
+    for row in range(first, last):
+        for start in range(0, out.shape[1], LANES):
+            cols = columns(start, out.shape[1], LANES)
+            store(out, row, cols, load(a, row, cols) + load(b, row, cols))

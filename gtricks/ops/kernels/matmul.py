@@ -1,0 +1,145 @@
+"""Products of many rows with a small weight matrix.
+
+A BLAS call would bring its own threads and its own split of the rows; these keep each thread on its share, and add the
+bias and the skip while the result is still in registers.
+"""
+
+from numba import types
+
+from gtricks.ops.kernels.simd import (
+    LANES,
+    MATRIX,
+    REGISTERS,
+    Columns,
+    as_matrix,
+    columns,
+    item,
+    leading,
+    load,
+    scratch,
+    store,
+    zeros,
+)
+from gtricks.ops.kernels.team import Floats, barrier, helper, inlined, kernel, share, typed
+
+_VECTORS = (
+    5 if REGISTERS == 32 else 3
+)  # across a tile of four rows: its sums, one row of `b` and one factor fill the registers
+_X1, _X2, _X3, _X4, _X5 = (min(count, _VECTORS) * LANES for count in range(1, 6))
+_DEPTH = 256  # rows of `b` in a panel
+_HEIGHT = 768  # rows of `a` that stay in the second-level cache while all panels pass
+
+
+@helper
+def _tiles(a: Floats, panel: Floats, out: Floats, base: Floats, bias: Floats, cols: Columns) -> None:
+    """`out[:, cols] = a @ panel + base + bias`, four rows at a time."""
+    whole = leading(cols)
+    first = load(bias, 0, cols) if len(bias) else zeros(cols)
+    last = len(a) - 1
+    for r0 in range(0, len(a), 4):
+        r1, r2, r3 = min(r0 + 1, last), min(r0 + 2, last), min(r0 + 3, last)  # a short tile repeats its last row
+        s0 = s1 = s2 = s3 = first
+        for k in range(a.shape[1]):
+            b = load(panel, k, whole)
+            s0 += item(a, r0, k) * b
+            s1 += item(a, r1, k) * b
+            s2 += item(a, r2, k) * b
+            s3 += item(a, r3, k) * b
+        if len(base):
+            s0 += load(base, r0, cols)
+            s1 += load(base, r1, cols)
+            s2 += load(base, r2, cols)
+            s3 += load(base, r3, cols)
+        store(out, r0, cols, s0)
+        store(out, r1, cols, s1)
+        store(out, r2, cols, s2)
+        store(out, r3, cols, s3)
+
+
+@inlined
+def _pack(b: Floats, panel: Floats, start: int, stop: int) -> None:
+    """Copy `b[:, start:stop]` into aligned rows that end in zeros."""
+    if b.strides[1] == 4:
+        for k in range(len(b)):
+            for col in range(0, stop - start, LANES):
+                store(panel, k, columns(col, col + LANES, LANES), load(b, k, columns(start + col, stop, LANES)))
+        return
+    tail = (stop - start - 1) // LANES * LANES
+    cols = columns(tail, tail + LANES, LANES)
+    for k in range(len(b)):
+        store(panel, k, cols, zeros(cols))
+        for col in range(stop - start):
+            panel[k, col] = item(b, k, start + col)
+
+
+@typed(types.float32[:, :], types.float32[:, :], MATRIX, MATRIX, MATRIX)
+def product(a: Floats, b: Floats, out: Floats, base: Floats, bias: Floats) -> None:
+    """`out = a @ b + base + bias`, for `a` and `b` of any strides."""
+    panel = scratch(_DEPTH, _X5)
+    depth, width = b.shape
+    vectors = -(-width // LANES)
+    panels = -(-vectors // _VECTORS)
+    slices = max(1, -(-depth // _DEPTH))
+    for top in range(0, len(a), _HEIGHT):
+        rows = slice(top, top + _HEIGHT)
+        for part in range(slices):
+            inner = slice(part * depth // slices, (part + 1) * depth // slices)
+            args = (a[rows, inner], panel, out[rows], (out if part else base)[rows], bias[: 0 if part else 1])
+            for index in range(panels):
+                start, stop = index * vectors // panels * LANES, (index + 1) * vectors // panels * LANES
+                _pack(b[inner], panel, start, min(stop, width))
+                if stop - start == _X1:
+                    _tiles(*args, columns(start, width, _X1))
+                elif stop - start == _X2:
+                    _tiles(*args, columns(start, width, _X2))
+                elif stop - start == _X3:
+                    _tiles(*args, columns(start, width, _X3))
+                elif stop - start == _X4:
+                    _tiles(*args, columns(start, width, _X4))
+                else:
+                    _tiles(*args, columns(start, width, _X5))
+
+
+@inlined
+def sum_rows(x: Floats, out: Floats, row: int) -> None:
+    """`out[row] = x.sum(0)`."""
+    for top in range(0, max(len(x), 1), 64):
+        for start in range(0, x.shape[1], 2 * LANES):
+            cols = columns(start, x.shape[1], _X2)
+            total = zeros(cols)
+            for index in range(top, min(top + 64, len(x))):
+                total += load(x, index, cols)
+            store(out, row, cols, total + load(out, row, cols) if top else total)
+
+
+@inlined
+def sum_shares(me: int, size: int, shares: Floats) -> None:
+    """Add what the other threads left in their rows of `shares` to row 0."""
+    barrier()
+    first, last = share(shares.shape[1], me, size)
+    for start in range(first, last, LANES):
+        cols = columns(start, last, LANES)
+        total = load(shares, 0, cols)
+        for other in range(1, size):
+            total += load(shares, other, cols)
+        store(shares, 0, cols, total)
+
+
+@kernel
+def linear_forward(me: int, size: int, x: Floats, weight: Floats, bias: Floats, base: Floats, out: Floats) -> None:
+    first, last = share(len(x), me, size)
+    product(x[first:last], weight.T, out[first:last], base[first:last], bias)
+
+
+@kernel
+def linear_backward(
+    me: int, size: int, grad: Floats, x: Floats, weight: Floats, base: Floats, grad_x: Floats, shares: Floats
+) -> None:
+    """`shares` is [threads, out * in + out]; its row 0 ends up as the weight's gradient, then the bias's."""
+    first, last = share(len(x), me, size)
+    mine, nothing = grad[first:last], base[:0]
+    if len(grad_x):
+        product(mine, weight, grad_x[first:last], base[first:last], nothing)
+    product(mine.T, x[first:last], as_matrix(shares, me, 0, len(weight), x.shape[1]), nothing, nothing)
+    sum_rows(mine, as_matrix(shares, me, weight.size, 1, len(weight)), 0)
+    sum_shares(me, size, shares)

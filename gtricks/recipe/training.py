@@ -1,0 +1,46 @@
+"""A recipe's [train] table."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from gtricks.options import Options
+
+MOST_SEEDS = 1000
+
+
+class Training(Options):
+    epochs: int = Field(30, ge=1, le=10**6)
+    batch_size: int = Field(32, ge=1)
+    """Graphs in a step."""
+    optimizer: Literal["adamw", "adam"] = "adamw"
+    """With adam, weight decay is added to the gradient."""
+    lr: float = Field(1e-3, gt=0)
+    """The highest learning rate."""
+    weight_decay: float = Field(0.0, ge=0)
+    """On every parameter."""
+    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    """What the learning rate does after the warm-up; cosine and linear fall to 0."""
+    warmup: float = Field(0.05, ge=0, lt=1)
+    """The fraction of the run in which the learning rate rises."""
+    schedule_by: Literal["step", "epoch"] = "step"
+    """The papers change the rate once an epoch, so that their first epoch barely moves the weights."""
+    clip: float = Field(0.0, ge=0)
+    """The largest L2 norm of all gradients together; 0 for no clipping."""
+    patience: int = Field(0, ge=0)
+    """Stop after this many epochs without a better validation score; 0 for never."""
+    loss: Literal["l1", "mse", "bce", "cross_entropy"] | None = None
+    """Follows the task unless set."""
+    metric: str | None = None
+    """Picks the best epoch, and is reported. Follows the data unless set."""
+    seeds: list[Annotated[int, Field(ge=0)]] = Field([0], min_length=1, max_length=MOST_SEEDS)
+    """One training for each."""
+    padding: bool | None = None
+    """Pad batches to a few shapes. Unless set: on a GPU, if every module of the model handles it."""
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: list[int]) -> list[int]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("a seed is listed twice")
+        return seeds

@@ -1,0 +1,79 @@
+"""A recipe built: the model, its loss, and the tricks around the training step."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from gtricks.data import Batch, Shapes
+from gtricks.model import Model, Output, RandomBlock, Setup
+from gtricks.model.layer import wrapped
+from gtricks.model.randomness import Clock
+from gtricks.model.stack import TrickStack
+from gtricks.recipe import Recipe
+from gtricks.train.task import Task
+
+
+class Loss(nn.Module):
+    """`loss(output, batch)`: the mean over the batch's known labels, plus the tricks' terms."""
+
+    handles_padding = True
+
+    def __init__(self, task: Task, setup: Setup) -> None:
+        super().__init__()
+        self.task = task
+        self.transforms = nn.ModuleDict(setup._stack.collect("transform_loss", setup=setup))
+        self.terms = nn.ModuleDict(setup._stack.collect("loss_term", setup=setup))
+
+    def forward(self, output: Output, batch: Batch) -> Tensor:
+        unknown = batch.y.isnan()
+        losses = self.task.losses(output.logits, batch.y.masked_fill(unknown, 0))
+        for transform in self.transforms.values():
+            losses = transform(losses)
+        total = losses.masked_fill(unknown, 0).sum() / (~unknown).sum().clamp(min=1)
+        for term in self.terms.values():
+            total = total + term(output, batch)
+        return total
+
+
+class Learner(nn.Module):
+    """Its `state_dict` is all the state of the model and of every trick."""
+
+    handles_padding = True
+
+    def __init__(self, recipe: Recipe, shapes: Shapes, seed: int = 0) -> None:
+        super().__init__()
+        stack = TrickStack(recipe.tricks, seed)
+        setup = Setup(shapes, recipe.backbone, stack)
+        self.model = Model(setup, recipe.head)
+        self.loss = Loss(Task(shapes, recipe.train), setup)
+        self.step_wrappers = nn.ModuleDict(stack.collect("wrap_step", setup=setup))
+        self.batch_wrappers = nn.ModuleDict(stack.collect("wrap_batches", setup=setup))
+        stack.check_all_acted()
+        self.clock = Clock(seed)
+        for name, module in self.named_modules():
+            if isinstance(module, RandomBlock):
+                module.clock, module.owner = self.clock, name
+
+    def count_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.model.parameters())
+
+    def batches(self, usual: Iterable[Batch], generator: torch.Generator) -> Iterable[Batch]:
+        for wrapper in reversed(list(self.batch_wrappers.values())):
+            usual = wrapper(usual, generator)
+        return usual
+
+    def count_batches(self, usual: int) -> int:
+        for wrapper in reversed(list(self.batch_wrappers.values())):
+            usual = wrapper.count(usual)  # type: ignore[operator]
+        return usual
+
+    def _pass(self, batch: Batch, weight: float) -> Tensor:
+        loss: Tensor = self.loss(self.model(batch), batch)
+        (loss if weight == 1 else loss * weight).backward()
+        return loss.detach()
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Add this batch's gradients to the parameters', and return its loss."""
+        loss: Tensor = wrapped(self._pass, self.step_wrappers.children())(batch, 1.0)
+        return loss

@@ -1,0 +1,151 @@
+"""Training one seed."""
+
+import itertools
+import math
+import threading
+import time
+
+import torch
+from torch import Tensor
+
+from gtricks.data import Batch
+from gtricks.errors import InputError, TrainingError
+from gtricks.model.block import without_padding_support
+from gtricks.ops import derive_key
+from gtricks.recipe import Training
+from gtricks.train.feed import Feed
+from gtricks.train.folder import Checkpoint, SeedFolder
+from gtricks.train.interrupts import deferred_interrupts
+from gtricks.train.learner import Learner
+from gtricks.train.optimizer import FlatOptimizer, learning_rate
+from gtricks.train.progress import Epoch, Observer, Progress
+
+CHECKPOINT_SECONDS = 30.0
+_STEPS_BETWEEN_LOOKS = 16  # reading a loss waits for the device
+
+
+def pads(learner: Learner, train: Training, device: torch.device) -> bool:
+    unable = without_padding_support(learner)
+    if train.padding and unable:
+        raise InputError(
+            f"train.padding is true, but {unable[0]} does not declare handles_padding; leave train.padding unset"
+        )
+    return not unable and (device.type != "cpu" if train.padding is None else train.padding)
+
+
+class Trainer:
+    def __init__(self, learner: Learner, train: Training, feed: Feed, progress: Progress) -> None:
+        self.learner, self.train, self.feed, self.progress = learner.to(feed.device), train, feed, progress
+        self.optimizer = FlatOptimizer(learner.parameters(), train)
+        self.padded = pads(learner, train, feed.device)
+        self.steps_per_epoch = learner.count_batches(len(feed))
+        self.best: dict[str, Tensor] = {}
+        self._generators = [torch.default_generator]
+        if feed.device.type == "cuda":
+            self._generators.append(torch.cuda.default_generators[self.optimizer.weights.device.index])
+
+    def step(self, batch: Batch, number: int) -> Tensor:
+        """One update. It never waits for the device."""
+        self._start(number)
+        loss: Tensor = self.learner(batch)
+        self.optimizer.step(learning_rate(self.train, number, self.steps_per_epoch))
+        return loss
+
+    def _start(self, step: int) -> None:
+        self.learner.clock.start(step)
+        for generator in self._generators:  # for modules that draw from torch's own
+            generator.manual_seed(derive_key(self.progress.seed, "step", step))
+
+    def fit(self, folder: SeedFolder, observer: Observer) -> Progress:
+        """Go on from the folder's checkpoint, if it has one, to the end."""
+        if (saved := folder.load()) is not None:
+            self._restore(saved)
+        progress, self._saved_at = self.progress, time.monotonic()
+        with deferred_interrupts() as interrupted:
+            try:
+                while not (self._done() or interrupted.is_set()):
+                    self._epoch(folder, observer, interrupted)
+            except Exception:
+                folder.save_best(self.best, progress)  # the last checkpoint stays as it is: this state may be broken
+                raise
+            folder.save(self._checkpoint())
+            if self._done() and not progress.finished:
+                self.learner.model.load_state_dict(self.best)
+                self._start(-1)
+                progress.test, progress.finished = self.feed.score(self.learner.model, "test"), True
+                if progress.test is not None and not math.isfinite(progress.test):
+                    raise self._failure("a test prediction is not finite")
+        return progress
+
+    def _done(self) -> bool:
+        epochs = len(self.progress.history)
+        return epochs >= self.train.epochs or 0 < self.train.patience <= epochs - self.progress.best_epoch
+
+    def _epoch(self, folder: SeedFolder, observer: Observer, interrupted: threading.Event) -> None:
+        progress, started = self.progress, time.perf_counter() - self.progress.seconds_in_epoch
+        first = len(progress.history) * self.steps_per_epoch
+        generator = torch.Generator().manual_seed(derive_key(progress.seed, "order", len(progress.history)))
+        self.learner.train()
+        batches = self.learner.batches(self.feed.training(generator, padded=self.padded), generator)
+        remaining = enumerate(itertools.islice(batches, progress.steps_in_epoch, None), first + progress.steps_in_epoch)
+        while not interrupted.is_set():
+            some = itertools.takewhile(
+                lambda _: not interrupted.is_set(), itertools.islice(remaining, _STEPS_BETWEEN_LOOKS)
+            )
+            losses = [self.step(batch, number) for number, batch in some]
+            if not losses:
+                break
+            self._count(torch.stack(losses).tolist())
+            progress.seconds_in_epoch = time.perf_counter() - started
+            observer.stepped(progress, self.steps_per_epoch)
+            if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS and self.optimizer.weights.isfinite().all():
+                folder.save(self._checkpoint())
+                self._saved_at = time.monotonic()
+        if not interrupted.is_set():
+            self._validate(first + progress.steps_in_epoch - 1, started)
+            observer.validated(progress)
+
+    def _count(self, losses: list[float]) -> None:
+        for loss in losses:
+            if not math.isfinite(loss):
+                raise self._failure(f"the loss is {loss} at step {self.progress.steps_in_epoch + 1}")
+            self.progress.steps_in_epoch += 1
+            self.progress.loss_in_epoch += loss
+
+    def _validate(self, last_step: int, started: float) -> None:
+        progress = self.progress
+        self._start(-1)
+        val = self.feed.score(self.learner.model, "val")
+        if val is None or not math.isfinite(val):
+            raise self._failure("a validation prediction is not finite")
+        number = len(progress.history) + 1
+        if self.feed.task.is_better(val, progress.best_val):
+            self.best = {name: value.clone() for name, value in self.learner.model.state_dict().items()}
+            progress.best_epoch = number
+        loss, rate = (
+            progress.loss_in_epoch / progress.steps_in_epoch,
+            learning_rate(self.train, last_step, self.steps_per_epoch),
+        )
+        progress.history.append(Epoch(epoch=number, loss=loss, val=val, lr=rate, seconds=time.perf_counter() - started))
+        progress.steps_in_epoch, progress.loss_in_epoch, progress.seconds_in_epoch = 0, 0.0, 0.0
+
+    def _failure(self, what: str) -> TrainingError:
+        progress = self.progress
+        kept = (
+            f"The best weights, of epoch {progress.best_epoch}, are kept"
+            if self.best
+            else "No epoch had ended, so there are no weights to keep"
+        )
+        epoch = len(progress.history) + (not progress.finished)
+        return TrainingError(
+            f"seed {progress.seed}, epoch {epoch}: {what}. {kept}. Try a lower train.lr, or set train.clip"
+        )
+
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.progress, self.learner.state_dict(), self.optimizer.state, self.best)
+
+    def _restore(self, saved: Checkpoint) -> None:
+        self.progress, self.best = saved.progress, saved.best
+        self.learner.load_state_dict(saved.learner)
+        for name, value in self.optimizer.state.items():
+            value.copy_(saved.optimizer[name])

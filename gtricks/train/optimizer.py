@@ -1,0 +1,76 @@
+"""The optimizer and its learning rate."""
+
+import math
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from gtricks.recipe import Training
+
+
+def learning_rate(train: Training, step: int, steps_per_epoch: int) -> float:
+    """For a step counted from 0."""
+    by_epoch = train.schedule_by == "epoch"
+    now, end = (step // steps_per_epoch, train.epochs) if by_epoch else (step, train.epochs * steps_per_epoch)
+    warm = min(round(train.warmup * end), end - 1)
+    if now < warm:
+        return train.lr * (max(1e-6, now / warm) if by_epoch else (now + 1) / warm)
+    progress = (now - warm) / (end - warm)
+    return (
+        train.lr
+        * {"cosine": (1 + math.cos(math.pi * progress)) / 2, "linear": 1 - progress, "constant": 1}[train.schedule]
+    )
+
+
+class FlatOptimizer:
+    """Moves all parameters into one buffer, so that clipping and the update are one op each.
+
+    It calls torch's functional optimizers: the classes import the compiler, which takes a second.
+    """
+
+    def __init__(self, parameters: Iterable[nn.Parameter], train: Training) -> None:
+        self.train = train
+        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
+        sizes = [parameter.numel() for parameter in self.parameters]
+        self.weights = torch.cat([parameter.detach().flatten() for parameter in self.parameters])
+        self.grads = torch.zeros_like(self.weights)
+        self._slots = [
+            part.view_as(parameter) for part, parameter in zip(self.grads.split(sizes), self.parameters, strict=True)
+        ]
+        for part, parameter in zip(self.weights.split(sizes), self.parameters, strict=True):
+            parameter.data = part.view_as(parameter)
+        zeros = self.weights.new_zeros
+        self.state: dict[str, Tensor] = {"mean": zeros(sum(sizes)), "square": zeros(sum(sizes)), "step": zeros(())}
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        """Use up the parameters' gradients. A missing one counts as zero."""
+        grads = [
+            slot.zero_() if (grad := each.grad) is None else grad
+            for each, slot in zip(self.parameters, self._slots, strict=True)
+        ]
+        torch._foreach_copy_(self._slots, grads)
+        for parameter in self.parameters:
+            parameter.grad = None
+        train, state = self.train, self.state
+        excess = ((self.grads.dot(self.grads).sqrt() + 1e-6) / train.clip).clamp(min=1) if train.clip else None
+        adam(
+            [self.weights],
+            [self.grads],
+            [state["mean"]],
+            [state["square"]],
+            [],
+            [state["step"]],
+            fused=True,
+            grad_scale=excess,
+            decoupled_weight_decay=train.optimizer == "adamw",
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=train.weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )

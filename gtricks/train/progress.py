@@ -1,0 +1,56 @@
+"""How far one seed has come, and the interface through which a display follows it."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+
+class Epoch(BaseModel):
+    epoch: int  # from 1
+    loss: float
+    val: float
+    lr: float
+    seconds: float
+
+
+class Progress(BaseModel):
+    """With the weights and the optimizer's state, all that resuming needs."""
+
+    seed: int
+    split: int
+    history: list[Epoch] = []
+    best_epoch: int = 0
+    steps_in_epoch: int = 0
+    loss_in_epoch: float = 0.0
+    seconds_in_epoch: float = 0.0
+    finished: bool = False
+    test: float | None = None
+
+    @property
+    def best_val(self) -> float | None:
+        return self.history[self.best_epoch - 1].val if self.best_epoch else None
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "seed": self.seed,
+            "split": self.split,
+            "epochs": len(self.history),
+            "best_epoch": self.best_epoch,
+            "val": self.best_val,
+            "test": self.test,
+            "epoch_seconds": statistics.median(epoch.seconds for epoch in self.history),
+        }
+
+
+class Observer:
+    """Does nothing; a display overrides what it needs."""
+
+    def preparing(self, what: str) -> None: ...
+
+    def starting(self, result: dict[str, Any], notes: Sequence[str]) -> None: ...
+
+    def stepped(self, progress: Progress, steps_per_epoch: int) -> None: ...
+
+    def validated(self, progress: Progress) -> None: ...

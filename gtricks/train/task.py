@@ -1,0 +1,77 @@
+"""What the kind of target decides: the loss, what logits mean, and the metric."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gtricks.data import Shapes
+from gtricks.errors import InputError, suggestion
+from gtricks.recipe import Training
+from gtricks.train.metrics import METRICS
+
+# The default comes first.
+_LOSSES = {"regression": ("l1", "mse"), "binary": ("bce",), "multilabel": ("bce",), "multiclass": ("cross_entropy",)}
+_DEFAULT_METRIC = {"regression": "mae", "binary": "roc_auc", "multilabel": "roc_auc", "multiclass": "accuracy"}
+
+
+class Task:
+    def __init__(self, shapes: Shapes, train: Training) -> None:
+        self.kind = shapes.task
+        self.loss = train.loss or _LOSSES[self.kind][0]
+        if self.loss not in _LOSSES[self.kind]:
+            raise InputError(
+                f"train.loss = {self.loss!r} does not suit {self.kind} targets; choose from {', '.join(_LOSSES[self.kind])}"
+            )
+        self.metric_name = train.metric or shapes.metric or _DEFAULT_METRIC[self.kind]
+        suitable = [
+            name
+            for name, metric in METRICS.items()
+            if metric.for_classes == (self.kind != "regression")
+            and not (metric.needs_both_classes and self.kind == "multiclass" and shapes.outputs > 2)
+        ]
+        if self.metric_name not in suitable:
+            raise InputError(
+                f"train.metric = {self.metric_name!r} is no metric for {self.kind} targets; {suggestion(self.metric_name, suitable)}"
+            )
+        self.metric = METRICS[self.metric_name]
+
+    def losses(self, logits: Tensor, y: Tensor) -> Tensor:
+        """One for each element of `y`, which has no NaN."""
+        if self.loss == "cross_entropy":
+            return -logits.log_softmax(1).gather(1, y.long())
+        function = {"l1": F.l1_loss, "mse": F.mse_loss, "bce": F.binary_cross_entropy_with_logits}[self.loss]
+        return function(logits, y.to(logits.dtype), reduction="none")  # type: ignore[operator, no-any-return]
+
+    def predictions(self, logits: Tensor) -> Tensor:
+        """Values, or probabilities. In float64, so that confident ones do not tie at 1."""
+        logits = logits.double()
+        return (
+            logits
+            if self.kind == "regression"
+            else logits.softmax(1)
+            if self.kind == "multiclass"
+            else logits.sigmoid()
+        )
+
+    def scorable(self, y: Tensor) -> list[int]:
+        """The targets on which the metric is defined."""
+        if self.metric.needs_both_classes:
+            return ((y == 0).any(0) & (y == 1).any(0)).nonzero()[:, 0].tolist()
+        return (~y.isnan()).any(0).nonzero()[:, 0].tolist()
+
+    def score(self, predictions: Tensor, y: Tensor) -> float:
+        """The mean over the scorable targets; NaN if a prediction is not finite."""
+        if not predictions.isfinite().all():
+            return float("nan")
+        scores = []
+        for target in self.scorable(y):
+            known = ~y[:, target].isnan()
+            column = predictions[known] if self.kind == "multiclass" else predictions[known, target]
+            if self.kind in ("binary", "multilabel"):
+                column = torch.stack([1 - column, column], dim=1)
+            scores.append(self.metric.of_target(y[known, target].double().numpy(), column.numpy()))
+        return float(np.mean(scores))
+
+    def is_better(self, score: float, than: float | None) -> bool:
+        return than is None or (score > than if self.metric.higher_is_better else score < than)
