@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gtricks import ops
+from gtricks.ops.fusion import Fused
 
 seeds = st.integers(0, 2**31)
 rows = st.sampled_from([0, 1, 2, 3, 5, 17, 64, 333, 801])
@@ -121,7 +122,7 @@ def test_a_tape_adds_up_the_gradients_of_values_used_twice():
         return ops.concat(ops.epilogue(h, None, "gelu", skip=x), h), h
 
     agree(
-        lambda x, w: ops.fuse(function, x, w) if x.dtype is torch.float32 else function(x, w),
+        lambda x, w: Fused(function)(x, w) if x.dtype is torch.float32 else function(x, w),
         torch.randn(40, 7),
         torch.randn(7, 7),
     )
@@ -131,7 +132,7 @@ def test_gradients_that_a_skip_passes_on_do_not_share_memory():
     a, b = torch.randn(2, 5, 3).unbind()
     a.requires_grad_(), b.requires_grad_()
     for _ in range(2):
-        (ops.fuse(ops.add, a, b) * 2).sum().backward()
+        (Fused(ops.add)(a, b) * 2).sum().backward()
     assert a.grad.eq(4).all()
     assert b.grad.eq(4).all()
 
@@ -195,7 +196,7 @@ def test_random_walks_equal_dense_powers(seed, sizes, weighted, team):
     )
     edges = ops.Edges(source, target, sum(sizes), weight=torch.rand(len(source)) if weighted else None)
     dense = np.zeros((sum(sizes),) * 2)
-    np.add.at(dense, (source, target), edges.weights(torch.float64).numpy())
+    np.add.at(dense, (source.numpy(), target.numpy()), edges.weights(torch.float64).numpy())
     dense /= np.maximum(dense.sum(1, keepdims=True), 1e-30)
     powers = np.stack([np.linalg.matrix_power(dense, k) for k in range(1, 61)], axis=2)
     fast = ops.random_walks(edges, ptr, 60, on_edges=True)

@@ -44,7 +44,10 @@ class Dropout(RandomBlock):
         self.rate = rate
 
     def draw(self) -> ops.Drop | None:
-        return ops.Drop(self.rate, self.next_key()) if self.training and self.rate else None
+        return ops.each_call(self._draw) if self.training else None
+
+    def _draw(self) -> ops.Drop:
+        return ops.Drop(self.rate, self.next_key())
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         drop = self.draw()

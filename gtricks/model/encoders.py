@@ -29,18 +29,24 @@ class InputEncoder(Block):
             nn.init.xavier_uniform_(torch.empty(size, width)) if len(sizes) > 1 else torch.randn(size, width)
             for size in sizes
         ]
+        self.table_rows = sum(sizes)
         self.table = nn.Parameter(torch.cat(tables)) if tables else None
         self.register_buffer("offsets", torch.tensor([0, *sizes]).cumsum(0)[:-1], persistent=False)
         self.linear = nn.Linear(inputs.values, width) if inputs.values else None
 
+    def _lookup(self, codes: Tensor | ops.Edges) -> ops.Edges:
+        """From rows of the table to the rows that use them."""
+        if isinstance(codes, ops.Edges):
+            codes = self.offsets.new_zeros(codes.num_nodes if self.rows == "node" else len(codes), 1)
+        owners = torch.arange(len(codes), device=codes.device)[:, None].expand_as(codes)
+        return ops.Edges((codes + self.offsets).flatten(), owners.flatten(), len(codes), num_sources=self.table_rows)
+
     def forward(self, batch: Batch) -> Tensor:
-        fields, count = (batch.node, batch.num_nodes) if self.rows == "node" else (batch.edge, len(batch.edges))
+        fields = getattr(batch, self.rows)
         embedded = None
         if self.table is not None:
-            codes = fields["codes"] + self.offsets if self.coded else self.offsets.expand(count, 1)
-            owners = torch.arange(count, device=codes.device)[:, None].expand_as(codes)
             embedded = ops.aggregate(
-                self.table, ops.Edges(codes.flatten(), owners.flatten(), count, num_sources=len(self.table))
+                self.table, ops.each_call(self._lookup, fields["codes"] if self.coded else batch.edges)
             )
         if self.linear is None:
             assert embedded is not None

@@ -8,7 +8,8 @@ from gtricks.ops.dense import add, concat, linear
 from gtricks.ops.edges import Edges
 from gtricks.ops.epilogues import Activation, BatchStatistics, epilogue
 from gtricks.ops.random import Drop, derive_key, hashed
-from gtricks.ops.tape import fuse, plain_torch
+from gtricks.ops.fusion import plain_torch
+from gtricks.ops.tape import each_call
 from gtricks.ops.walks import random_walks
 
 __all__ = [
@@ -20,8 +21,8 @@ __all__ = [
     "aggregate",
     "concat",
     "derive_key",
+    "each_call",
     "epilogue",
-    "fuse",
     "gated_aggregate",
     "hashed",
     "linear",

@@ -5,11 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gtricks.ops.edges import Edges, weight_arrays
+from gtricks.ops.edges import Edges, read_edges
+from gtricks.ops.fusion import primitive
 from gtricks.ops.kernels.aggregate import aggregate_backward, aggregate_forward
 from gtricks.ops.kernels.gated import EPSILON, gated_backward, gated_forward
-from gtricks.ops.kernels.team import ABSENT, Floats, team_size
-from gtricks.ops.tape import Tape, empty, expect, primitive
+from gtricks.ops.program import ABSENT, ONE, Matrix
+from gtricks.ops.tape import Tape
 
 
 def _learned(x: Tensor, edges: Edges, *_: Any, **__: Any) -> bool:
@@ -17,27 +18,36 @@ def _learned(x: Tensor, edges: Edges, *_: Any, **__: Any) -> bool:
 
 
 def _aggregate(tape: Tape, x: Any, /, edges: Edges, e: Any = None, bias: Any = None) -> Any:
-    (nodes, grad_x), (features, grad_e), (offset, grad_bias) = tape.read(x), tape.read(e), tape.read(bias)
-    index, (weight, loops), width = edges.index, edges.derived(weight_arrays), nodes.shape[1]
-    expect("x", nodes, edges.num_sources, width)
-    expect("e", features, len(index.source), width)
-    expect("bias", offset, 1, width)
-    out, threads = empty(edges.num_nodes, width), team_size(len(index.source) * width)
-    aggregate_forward(threads, nodes, index.entering, index.source, weight, loops, features, offset, out)
-    if features is ABSENT:
-        nodes = ABSENT  # backward needs the inputs for the ReLU only
+    x, e, bias = map(tape.read, (x, e, bias))
+    links, width = read_edges(tape, edges), x.matrix.cols
+    tape.expect("x", x.matrix, links.sources, width)
+    tape.expect("e", e.matrix, links.count, width)
+    tape.expect("bias", bias.matrix, ONE, width)
+    out = tape.new(links.nodes, width)
+    tape.call(aggregate_forward, x.matrix, *links.forward, links.weight, links.loops, e.matrix, bias.matrix, out)
 
-    def backward(grad: Floats) -> None:
-        for_x = empty(edges.num_sources, width)
-        for_e = ABSENT if features is ABSENT else empty(*features.shape)
-        shares = empty(threads, width) if grad_bias.wanted else ABSENT
-        inputs = (nodes, grad_x.take(), for_x, features, grad_e.take(), for_e)
-        aggregate_backward(threads, grad, index.reverse, weight, loops, inputs, shares)
-        grad_e.add(for_e)
-        grad_x.add(for_x)
-        grad_bias.add(shares[:1])
+    def backward(grad: Matrix) -> None:
+        # The kernel works by source, so it needs somewhere to put the sources' gradient even if nobody wants it.
+        apart = x is e or not x.grad.wanted
+        for_x, for_bias = (ABSENT, tape.new(*x.matrix[1:])) if apart else x.grad.extend(), bias.grad.shares()
+        nodes = ABSENT if e.matrix is ABSENT else x.matrix  # only the ReLU needs them
+        tape.call(
+            aggregate_backward,
+            grad,
+            *links.reverse,
+            links.weight,
+            links.loops,
+            nodes,
+            *for_x,
+            e.matrix,
+            *e.grad.extend(),
+            for_bias,
+        )
+        if apart:
+            x.grad.add(for_x[1])
+        bias.grad.add_shares(for_bias)
 
-    return tape.write(backward, (grad_x, grad_e, grad_bias), out)
+    return tape.write(backward, (x, e, bias), out)
 
 
 @primitive(_aggregate, unless=_learned)
@@ -56,35 +66,37 @@ def aggregate(x: Tensor, /, edges: Edges, e: Tensor | None = None, bias: Tensor 
 
 
 def _gated_aggregate(tape: Tape, parts: Any, /, edges: Edges, gate: Any = None, normalize: bool = True) -> Any:
-    (blocks, grad_parts), (extra, grad_gate) = tape.read(parts), tape.read(gate)
-    index, (weight, _), width = edges.index, edges.derived(weight_arrays), blocks.shape[1] // 4
-    count, links = edges.num_nodes, len(index.source)
-    expect("parts", blocks, max(count, edges.num_sources), 4 * width)
-    expect("parts", blocks, min(count, edges.num_sources), 4 * width)
-    expect("gate", extra, links, width)
-    out, logits, opened = empty(count, width), empty(links, width), empty(links, width)
-    threads = team_size(links * width)
-    gated_forward(threads, blocks, index.entering, index.source, weight, extra, normalize, out, logits, opened)
+    parts, gate = tape.read(parts), tape.read(gate)
+    links, width = read_edges(tape, edges), parts.matrix.cols // 4
+    tape.expect("parts", parts.matrix, links.nodes, 4 * width)
+    tape.expect("parts", parts.matrix, links.sources, 4 * width)
+    tape.expect("gate", gate.matrix, links.count, width)
+    out, logits, opened = tape.new(links.nodes, width), tape.new(links.count, width), tape.new(links.count, width)
+    tape.call(gated_forward, parts.matrix, *links.forward, links.weight, gate.matrix, normalize, out, logits, opened)
 
-    def backward(grad_out: Floats, grad_logits: Floats) -> None:
-        for_parts, for_gate = empty(count, 4 * width), empty(links, width)
-        gated_backward(
-            threads,
+    def backward(grad_out: Matrix, grad_logits: Matrix) -> None:
+        per_mass, for_parts, for_gate = (
+            tape.new(links.nodes, width),
+            tape.new(links.nodes, 4 * width),
+            tape.new(links.count, width),
+        )
+        graph = (*links.forward, *links.reverse, links.weight)
+        tape.call(
+            gated_backward,
             grad_out,
             grad_logits,
-            blocks,
-            *index,
-            weight,
+            parts.matrix,
+            *graph,
             normalize,
             opened,
-            empty(count, width),
+            per_mass,
             for_parts,
             for_gate,
         )
-        grad_parts.add(for_parts)
-        grad_gate.add(for_gate)
+        parts.grad.add(for_parts)
+        gate.grad.add(for_gate)
 
-    return tape.write(backward, (grad_parts, grad_gate), out, logits)
+    return tape.write(backward, (parts, gate), out, logits)
 
 
 @primitive(_gated_aggregate, unless=_learned)

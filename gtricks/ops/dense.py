@@ -1,37 +1,36 @@
 """Ops on rows alone: linear maps, sums and concatenation."""
 
+from itertools import accumulate
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gtricks.ops.fusion import primitive
 from gtricks.ops.kernels.matmul import linear_backward, linear_forward
-from gtricks.ops.kernels.team import ABSENT, Floats, team_size
-from gtricks.ops.tape import Tape, empty, expect, primitive, summed
+from gtricks.ops.kernels.rows import add_rows, copy_columns
+from gtricks.ops.program import ONE, Matrix
+from gtricks.ops.tape import Tape
 
 
 def _linear(tape: Tape, x: Any, /, weight: Any, bias: Any = None, add: Any = None) -> Any:
-    (rows, grad_x), (matrix, grad_weight) = tape.read(x), tape.read(weight)
-    (offset, grad_bias), (base, grad_add) = tape.read(bias), tape.read(add)
-    count, (outputs, inputs) = len(rows), matrix.shape
-    expect("x", rows, count, inputs)
-    expect("bias", offset, 1, outputs)
-    expect("add", base, count, outputs)
-    out, threads = empty(count, outputs), team_size(count * matrix.size // 32)
-    linear_forward(threads, rows, matrix, offset, base, out)
+    x, weight, bias, add = map(tape.read, (x, weight, bias, add))
+    rows, outputs = x.matrix.rows, tape.fixed_rows(weight.matrix)
+    tape.expect("x", x.matrix, rows, weight.matrix.cols)
+    tape.expect("bias", bias.matrix, ONE, outputs)
+    tape.expect("add", add.matrix, rows, outputs)
+    out = tape.new(rows, outputs)
+    tape.call(linear_forward, x.matrix, weight.matrix, bias.matrix, add.matrix, out)
 
-    def backward(grad: Floats) -> None:
-        shares = empty(threads, matrix.size + outputs)
-        result = empty(count, inputs) if grad_x.wanted else ABSENT
-        linear_backward(threads, grad, rows, matrix, grad_x.take(), result, shares)
-        grad_x.add(result)
-        grad_weight.add(shares[0, :-outputs].reshape(outputs, inputs))
-        grad_bias.add(shares[:1, -outputs:])
-        grad_add.add(grad)
+    def backward(grad: Matrix) -> None:
+        for_weight, for_bias = weight.grad.shares(), bias.grad.shares()
+        tape.call(linear_backward, grad, x.matrix, weight.matrix, *x.grad.extend(), for_weight, for_bias)
+        weight.grad.add_shares(for_weight)
+        bias.grad.add_shares(for_bias)
+        add.grad.add(grad)
 
-    return tape.write(backward, (grad_weight, grad_x, grad_bias, grad_add), out)
+    return tape.write(backward, (x, weight, bias, add), out)
 
 
 @primitive(_linear, unless=lambda x, *_, **__: x.dim() != 2)
@@ -42,13 +41,16 @@ def linear(x: Tensor, /, weight: Tensor, bias: Tensor | None = None, add: Tensor
 
 
 def _add(tape: Tape, a: Any, b: Any, /) -> Any:
-    (left, grad_a), (right, grad_b) = tape.read(a), tape.read(b)
+    a, b = tape.read(a), tape.read(b)
+    tape.expect("the second summand", b.matrix, *a.matrix[1:])
+    out = tape.new(*a.matrix[1:])
+    tape.call(add_rows, a.matrix, b.matrix, out)
 
-    def backward(grad: Floats) -> None:
-        grad_a.add(grad)
-        grad_b.add(grad)
+    def backward(grad: Matrix) -> None:
+        a.grad.add(grad)
+        b.grad.add(grad)
 
-    return tape.write(backward, (grad_a, grad_b), summed(left, right))
+    return tape.write(backward, (a, b), out)
 
 
 @primitive(_add, unless=lambda a, b: True)  # alone, it gains nothing over torch
@@ -57,18 +59,22 @@ def add(a: Tensor, b: Tensor, /) -> Tensor:
     return a + b
 
 
-def _concat(tape: Tape, *parts: Any) -> Any:
-    arrays, grads = zip(*map(tape.read, parts), strict=True)
-    widths = [array.shape[1] for array in arrays]
+def _concat(tape: Tape, *given: Any) -> Any:
+    parts = [tape.read(part) for part in given]
+    *starts, width = accumulate((part.matrix.cols for part in parts), initial=0)
+    out = tape.new(parts[0].matrix.rows, width)
+    for part, start in zip(parts, starts, strict=True):
+        tape.expect("a part", part.matrix, out.rows, part.matrix.cols)
+        tape.call(copy_columns, part.matrix, 0, out, start, part.matrix.cols)
 
-    def backward(grad: Floats) -> None:
-        start = 0
-        for width, place in zip(widths, grads, strict=True):
-            if place.wanted:
-                place.add(np.ascontiguousarray(grad[:, start : start + width]))
-            start += width
+    def backward(grad: Matrix) -> None:
+        for part, start in zip(parts, starts, strict=True):
+            if part.grad.wanted:
+                piece = tape.new(out.rows, part.matrix.cols)
+                tape.call(copy_columns, grad, start, piece, 0, piece.cols)
+                part.grad.add(piece)
 
-    return tape.write(backward, grads, np.concatenate(arrays, 1, out=empty(len(arrays[0]), sum(widths))))
+    return tape.write(backward, parts, out)
 
 
 @primitive(_concat, unless=lambda *parts: True)

@@ -1,23 +1,25 @@
 """The edges that ops sum over."""
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from gtricks.ops.kernels.aggregate import index_edges
-from gtricks.ops.kernels.team import Floats, Ints
-from gtricks.ops.tape import as_array, expect
+from gtricks.ops.program import ONE, Integers, Matrix, Word
+from gtricks.ops.tape import Tape, each_call
 
 T = TypeVar("T")
 
 
 class Index(NamedTuple):
-    entering: Ints  # row pointers by target
-    source: Ints
-    reverse: tuple[Ints, Ints, Ints]  # row pointers by source, the edges in that order, and their targets
+    entering: Tensor  # row pointers by target
+    source: Tensor
+    leaving: Tensor  # row pointers by source
+    order: Tensor  # the edges in order of source
+    ends: Tensor  # their targets
 
 
 class Edges:
@@ -53,10 +55,13 @@ class Edges:
 
     def derived(self, make: Callable[..., T], *args: Hashable) -> T:
         """`make(self, *args)`, computed once for all layers, and for all steps if the graph stays the same."""
+        return each_call(Edges._remembered, self, make, *args)  # type: ignore[no-any-return]
+
+    def _remembered(self, make: Callable[..., Any], *args: Hashable) -> Any:
         key = (make, *args)
         if key not in self._derived:
             self._derived[key] = make(self, *args)
-        return self._derived[key]  # type: ignore[no-any-return]
+        return self._derived[key]
 
     def weights(self, dtype: torch.dtype) -> Tensor:
         return (
@@ -77,20 +82,63 @@ class Edges:
     @property
     def index(self) -> Index:
         if not self._index:
-            source, target = (np.ascontiguousarray(ends.numpy(), np.int64) for ends in (self.source, self.target))
-            entering, leaving = np.empty(self.num_nodes + 1, np.int64), np.empty(self.num_sources + 1, np.int64)
-            order, ends = np.empty_like(source), np.empty_like(source)
-            if len(source) != len(target):
-                raise ValueError(f"{len(source)} sources, but {len(target)} targets")
-            index_edges(1, source, target, entering, leaving, order, ends)
-            if entering[0] < 0:
-                raise ValueError(f"edges must be sorted by target, from {self.num_sources} nodes to {self.num_nodes}")
-            self._index.append(Index(entering, source, (leaving, order, ends)))
+            source, target = self.source.long().contiguous(), self.target.long().contiguous()
+            if source.shape != (len(self),) or target.shape != source.shape or not (source.is_cpu and target.is_cpu):
+                raise ValueError(
+                    f"sources of shape {list(source.shape)} do not go with targets of shape {list(target.shape)}"
+                )
+            sizes = [self.num_nodes + 1, self.num_sources + 1, len(self), len(self)]
+            entering, *reverse = source.new_empty(sum(sizes)).split_with_sizes(sizes)
+            index_edges(1, source, target, entering, *reverse)
+            if entering[0].item():
+                raise ValueError(
+                    f"edges must be sorted by target, and lead from {self.num_sources} nodes to {self.num_nodes}"
+                )
+            self._index.append(Index(entering, source, *reverse))
         return self._index[0]
 
+    def words(self) -> tuple[list[int], Any]:
+        return self._words
 
-def weight_arrays(edges: Edges) -> tuple[Floats, Floats]:
-    weight, loops = as_array(edges.weight), as_array(edges.loops)
-    expect("edges.weight", weight, 1, len(edges))
-    expect("edges.loops", loops, 1, edges.num_nodes)
-    return weight, loops
+    @functools.cached_property
+    def _words(self) -> tuple[list[int], Any]:
+        words, alive = [len(self), self.num_nodes, self.num_sources, *map(Tensor.data_ptr, self.index)], [*self.index]
+        if self.learned:
+            raise ValueError("edge weights that need gradients cannot be used in a fusable block")
+        for part, count in ((self.weight, len(self)), (self.loops, self.num_nodes)):
+            if part is None:
+                words += [0, 0]
+                continue
+            if part.shape != (count,) or (part is self.loops and count != self.num_sources):
+                raise ValueError(f"edge weights or loops have shape {list(part.shape)}, but [{count}] is needed")
+            alive.append(part.float().contiguous())
+            words += [alive[-1].data_ptr(), 1]
+        return words, alive
+
+
+class EdgeWords(NamedTuple):
+    """Edges on a tape. Kernels get `forward` or `reverse`, then `weight` and perhaps `loops`."""
+
+    count: Word  # type: ignore[assignment]
+    nodes: Word
+    sources: Word
+    forward: tuple[Integers, Integers]
+    reverse: tuple[Integers, Integers, Integers]
+    weight: Matrix
+    loops: Matrix
+
+
+def read_edges(tape: Tape, edges: Edges) -> EdgeWords:
+    count, nodes, sources, *addresses, weight, weighted, loops, looped = tape.read_words(edges)
+    entering, source, leaving, order, ends = (
+        Integers(address, ONE) for address in addresses
+    )  # kernels never ask their length
+    return EdgeWords(
+        count,
+        nodes,
+        sources,
+        (entering, source),
+        (leaving, order, ends),
+        Matrix(weight, weighted, 0),
+        Matrix(loops, looped, 0),
+    )

@@ -14,12 +14,12 @@ from gtricks.ops.kernels.epilogue import (
     epilogue_backward,
     epilogue_forward,
 )
-from gtricks.ops.kernels.team import ABSENT, Floats, team_size
+from gtricks.ops.fusion import primitive
+from gtricks.ops.program import ABSENT, ONE, THREADS, Matrix
 from gtricks.ops.random import Drop
-from gtricks.ops.tape import Tape, as_array, empty, expect, primitive
+from gtricks.ops.tape import Tape
 
 Activation = Literal["relu", "gelu"]
-_NOTHING = (ABSENT,) * 4
 
 
 class BatchStatistics(NamedTuple):
@@ -60,38 +60,32 @@ def _epilogue(
     drop: Drop | None = None,
     skip: Any = None,
 ) -> Any:
-    (rows, grad_x), (base, grad_skip) = tape.read(x), tape.read(skip)
-    count, width = rows.shape
-    expect("skip", base, count, width)
-    threads = team_size(rows.size)
-    if norm is None:
-        kind, arrays, settings, stats, sources = NO_NORM, _NOTHING, (0.0, 0.0), ABSENT, [grad_x, grad_skip]
-    else:
-        kind = BATCH_STATISTICS if norm.training and count > 1 else RUNNING_STATISTICS
-        (weight, grad_weight), (bias, grad_bias) = tape.read(norm.weight), tape.read(norm.bias)
-        arrays = (weight, bias, as_array(norm.running_mean), as_array(norm.running_var))
-        expect("x", rows, count, weight.shape[1])
-        settings, stats, sources = (
-            (norm.eps, norm.momentum),
-            empty(4 * threads, width),
-            [grad_x, grad_skip, grad_weight, grad_bias],
-        )
-    how = (kind, ACTIVATIONS.index(activation), *((drop.key, drop.threshold) if drop else (0, 0)))
-    out = empty(count, width)
-    epilogue_forward(threads, rows, how, arrays, settings, stats, base, out)
-    if norm is None and activation is None:
-        rows = ABSENT  # the mask alone needs no input
+    x, skip = tape.read(x), tape.read(skip)
+    weight, bias, mean, variance = (tape.read(part) for part in (norm[:4] if norm else [None] * 4))
+    rows, width = x.matrix[1:]
+    tape.expect("skip", skip.matrix, rows, width)
+    for part in (weight, bias, mean, variance):
+        tape.expect("the norm", part.matrix, ONE, width)
+    kind = NO_NORM if norm is None else BATCH_STATISTICS if norm.training else RUNNING_STATISTICS
+    stats, out = tape.new(THREADS, 4 * width) if norm else ABSENT, tape.new(rows, width)
+    how = (
+        kind,
+        ACTIVATIONS.index(activation),
+        *(tape.read_words(drop) if drop else (0, 0)),
+        weight.matrix,
+        bias.matrix,
+        stats,
+    )
+    settings = (float(norm.eps), float(norm.momentum)) if norm else (0, 0)
+    tape.call(epilogue_forward, x.matrix, *how, mean.matrix, variance.matrix, *settings, skip.matrix, out)
 
-    def backward(grad: Floats) -> None:
-        grad_skip.add(grad)
-        result, for_norm = empty(count, width), ABSENT if norm is None else empty(2, width)
-        epilogue_backward(threads, grad, rows, how, arrays, stats, result, for_norm)
-        grad_x.add(result)
-        if norm is not None:
-            grad_weight.add(for_norm[:1])
-            grad_bias.add(for_norm[1:])
+    def backward(grad: Matrix) -> None:
+        skip.grad.add(grad)
+        result, inputs = tape.new(rows, width), x.matrix if norm or activation else ABSENT  # the mask alone needs none
+        tape.call(epilogue_backward, inputs, *how, grad, result, *weight.grad.extend(), *bias.grad.extend())
+        x.grad.add(result)
 
-    return tape.write(backward, sources, out)
+    return tape.write(backward, (x, skip, weight, bias), out)
 
 
 def _unusual(x: Tensor, norm: BatchStatistics | None = None, *_: Any, **__: Any) -> bool:

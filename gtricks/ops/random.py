@@ -37,6 +37,9 @@ class Drop(NamedTuple):
         """Elements whose hash is below this are dropped."""
         return min(round(self.rate * 2**24), 2**24 - 1)
 
+    def words(self) -> tuple[tuple[int, int], None]:
+        return (self.key, self.threshold), None
+
     def __call__(self, x: Tensor) -> Tensor:
         kept = hashed(self.key, x.numel(), x.device).view(x.shape) >= self.threshold
         return torch.where(kept, x * (2**24 / (2**24 - self.threshold)), 0.0)

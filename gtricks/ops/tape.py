@@ -1,225 +1,159 @@
-"""Runs many ops as one node of torch's autograd graph.
+"""Records a function of ops as a program: its kernel calls, then those of its gradient.
 
-On small graphs an `autograd.Function` costs more than the kernel inside it. While a tape is open, ops therefore pass
-light `Value`s to each other and note their backward steps on it; `fuse` opens one, and turns the results into tensors.
+While a tape is open, ops compute nothing. They pass `Value`s to each other, and note their calls and backward steps.
 """
 
-import contextlib
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from gtricks.ops.kernels.epilogue import add_rows
-from gtricks.ops.kernels.team import ABSENT, Floats, team_size
+from gtricks.ops.kernels.rows import add_rows, sum_shares
+from gtricks.ops.program import ABSENT, ONE, THREADS, Matrix, Program, Word
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
-_OPEN: ContextVar["Tape | None"] = ContextVar("tape", default=None)
-_KERNELS_ON = ContextVar("kernels", default=True)
-open_tape = _OPEN.get
-
-# glibc gives large blocks back to the system, to fault them in again next step, until it has seen a larger one freed.
-np.empty(31 << 20, np.uint8)
-
-
-def empty(rows: int, cols: int) -> Floats:
-    """An uninitialised matrix that starts on a cache line."""
-    memory = np.empty(rows * cols + 16, np.float32)
-    return np.ndarray((rows, cols), np.float32, memory, -memory.__array_interface__["data"][0] % 64)
-
-
-def summed(a: Floats, b: Floats) -> Floats:
-    if a.shape != b.shape:
-        raise ValueError(f"cannot add shapes {a.shape} and {b.shape}")
-    out = empty(*a.shape)
-    add_rows(team_size(a.size), a, b, out)
-    return out
+T = TypeVar("T")
+OPEN: ContextVar["Tape | None"] = ContextVar("tape", default=None)
 
 
 class Gradient:
-    """The gradient of one value so far. Arrays are shared between gradients, so none is ever changed in place."""
+    """The gradient of one matrix so far. That of an input is added to memory which the caller supplies."""
 
-    __slots__ = ("sum", "wanted")
+    def __init__(self, tape: "Tape", of: Matrix, *, wanted: bool, supplied: bool = False) -> None:
+        self.tape, self.of, self.wanted, self.supplied = tape, of, wanted, supplied
+        self.sum = of._replace(address=tape.variable()) if supplied else ABSENT
 
-    def __init__(self, wanted: bool) -> None:
-        self.sum, self.wanted = ABSENT, wanted
+    def extend(self) -> tuple[Matrix, Matrix]:
+        """(base, out), for a kernel that stores base plus its own part in out. Both are absent if it is not wanted."""
+        base = self.sum
+        if self.wanted and not self.supplied:  # never in place: gradients share their matrices
+            self.sum = self.tape.new(self.of.rows, self.of.cols)
+        return base, self.sum
 
-    def add(self, part: Floats) -> None:
+    def add(self, part: Matrix) -> None:
+        if self.wanted and self.sum is ABSENT:
+            self.sum = part
+        elif self.wanted:
+            self.tape.call(add_rows, part, *self.extend())
+
+    def shares(self) -> Matrix:
+        """A row for each thread's part of a small gradient, to be passed to `add_shares`."""
+        return self.tape.new(THREADS, self.tape.fixed_rows(self.of) * self.of.cols) if self.wanted else ABSENT
+
+    def add_shares(self, shares: Matrix) -> None:
         if self.wanted:
-            self.sum = part if self.sum is ABSENT else summed(self.sum, part)
-
-    def take(self) -> Floats:
-        """Hand over the sum so far, as to a kernel that adds its own part on the way."""
-        total, self.sum = self.sum, ABSENT
-        return total
+            self.tape.call(sum_shares, shares, *self.extend())
 
 
-_UNWANTED = Gradient(wanted=False)
-
-
+@dataclass(frozen=True, eq=False)
 class Value:
-    """What stands in for a tensor on a tape: a matrix (a vector is one row), and the place for its gradient."""
+    """What stands in for a tensor on a tape. A vector is a matrix of one row."""
 
-    __slots__ = ("data", "grad", "read")
-
-    def __init__(self, data: Floats, grad: Gradient) -> None:
-        self.data, self.grad, self.read = data, grad, False
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.data.shape
-
-    def __len__(self) -> int:
-        return len(self.data)
+    matrix: Matrix
+    grad: Gradient
 
 
-def as_array(tensor: Tensor | None) -> Floats:
-    """A tensor as kernels take it, sharing its memory where it can."""
-    if tensor is None:
-        return ABSENT
-    array: Floats = tensor.numpy(force=True) if tensor.requires_grad else tensor.numpy()
-    if array.dtype != np.float32:
-        raise TypeError(f"expected float32 like the other inputs, but got {tensor.dtype}")
-    return np.ascontiguousarray(array if array.ndim == 2 else array[None])
+class Known(int):
+    """The place of an object among those that each run gets or computes."""
 
 
-class Tape:
-    def __init__(self) -> None:
-        self.recording = torch.is_grad_enabled()
-        self.inputs: dict[int, tuple[Tensor, Floats, Gradient]] = {}
-        self.constants: list[Tensor] = []
-        self.steps: list[tuple[Callable[..., None], tuple[Gradient, ...]]] = []
+class Reader(NamedTuple):
+    """How each run gets some of its words: `read(object)` gives them, and what must stay alive for them to hold."""
 
-    def read(self, x: Any) -> tuple[Floats, Gradient]:
-        """The numbers in a value, tensor or None, and where its gradient goes."""
-        if type(x) is Value:
-            x.read = True
-            return x.data, x.grad
+    source: Known
+    read: Callable[[Any], tuple[Sequence[int], Any]]
+    words: list[Word]
+
+
+def matrix_words(tensor: Tensor) -> tuple[tuple[int, int, int], Tensor]:
+    if tensor.dtype is not torch.float32 or not tensor.is_cpu:
+        raise TypeError(f"expected float32 on the CPU like the other inputs, but got {tensor.dtype} on {tensor.device}")
+    tensor = tensor.contiguous()
+    rows, cols = tensor.shape if tensor.dim() != 1 else (1, len(tensor))
+    return (tensor.data_ptr(), rows, cols), tensor
+
+
+class Tape(Program):
+    def __init__(self, objects: list[Any], state: int) -> None:
+        """`objects` are the function's inputs. The first `state` of them are tensors whose shapes never change."""
+        super().__init__()
+        self.objects, self.state = objects, state
+        self.training = torch.is_grad_enabled()
+        self.reusable = True
+        self.computed: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
+        self.readers: dict[tuple[Known, Any], Reader] = {}
+        self.inputs: dict[Known, Value] = {}
+        self._places = {id(each): Known(place) for place, each in reversed(list(enumerate(objects)))}
+        self._steps: list[tuple[Callable[..., None], list[Gradient]]] = []
+
+    def place(self, thing: Any) -> Known:
+        if id(thing) not in self._places:  # made by code that we cannot run again, so this recording serves once
+            self.reusable = False
+            self.compute(lambda: thing, ())
+        return self._places[id(thing)]
+
+    def compute(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
+        changing = (self.place(arg) if isinstance(arg, Tensor) or hasattr(arg, "words") else arg for arg in args)
+        self.computed.append((function, tuple(changing)))
+        token = OPEN.set(None)
+        try:
+            result = function(*args)
+        finally:
+            OPEN.reset(token)
+        self._places.setdefault(id(result), Known(len(self.objects)))
+        self.objects.append(result)
+        return result
+
+    def read_words(self, thing: Any, read: Callable[[Any], tuple[Sequence[int], Any]] | None = None) -> list[Word]:
+        """The words that `thing.words()` gives, in this run and in each later one."""
+        key = self.place(thing), read or type(thing).words
+        if key not in self.readers:
+            self.readers[key] = Reader(*key, [self.variable(value) for value in key[1](thing)[0]])
+        return self.readers[key].words
+
+    def read(self, x: Any) -> Value:
+        """The matrix in a value, tensor or None, and its gradient."""
+        if isinstance(x, Value):
+            return x
         if x is None:
-            return ABSENT, _UNWANTED
-        if not (self.recording and x.requires_grad):
-            self.constants.append(x)
-            return as_array(x), _UNWANTED
-        known = self.inputs.get(id(x))
-        if known is None:
-            known = self.inputs[id(x)] = (x, as_array(x), Gradient(wanted=True))
-        return known[1], known[2]
+            return Value(ABSENT, Gradient(self, ABSENT, wanted=False))
+        place = self.place(x)
+        if place not in self.inputs:
+            _, rows, cols = matrix_words(x)[0]
+            if place < self.state:
+                matrix = Matrix(self.variable(), self.constant(rows), cols)
+            else:
+                address, height, width = self.read_words(x, matrix_words)
+                matrix = Matrix(address, ONE if x.dim() == 1 else height, cols)
+                self.fixed_rows(Matrix(address, width, 0))
+            wanted = self.training and x.requires_grad
+            self.inputs[place] = Value(matrix, Gradient(self, matrix, wanted=wanted, supplied=wanted))
+        return self.inputs[place]
 
-    def write(self, backward: Callable[..., None], sources: Sequence[Gradient], *results: Floats) -> Any:
+    def write(self, backward: Callable[..., None], sources: Sequence[Value], *results: Matrix) -> Any:
         """Values for `results`. Later, `backward` gets their gradients and hands them on to `sources`."""
-        wanted = self.recording and any([source.wanted for source in sources])  # noqa: C419 (faster than a generator)
-        grads = tuple([Gradient(wanted) for _ in results])
-        if wanted:
-            self.steps.append((backward, grads))
-        return Value(results[0], grads[0]) if len(results) == 1 else tuple(map(Value, results, grads))
+        wanted = any(source.grad.wanted for source in sources)
+        values = [Value(result, Gradient(self, result, wanted=wanted)) for result in results]
+        self._steps.append((backward, [value.grad for value in values]))
+        return values[0] if len(values) == 1 else tuple(values)
+
+    def record_backward(self, results: list[Value]) -> list[Word]:
+        """Returns the words for the addresses of the results' gradients."""
+        given = [result.matrix._replace(address=self.variable()) for result in results]
+        for result, matrix in zip(results, given, strict=True):
+            result.grad.add(matrix)
+        for backward, grads in reversed(self._steps):
+            if any(grad.sum is not ABSENT for grad in grads):
+                backward(*(grad.sum for grad in grads))
+        return [matrix.address for matrix in given]
 
 
-class _Node(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, tape: Tape, results: list[Value], *inputs: Tensor) -> tuple[Tensor, ...]:
-        outputs = tuple(torch.from_numpy(result.data) for result in results)
-        context.steps, context.grads = tape.steps, [result.grad for result in results]
-        context.sources = [(grad, tensor.dim()) for tensor, _, grad in tape.inputs.values()]
-        context.set_materialize_grads(False)
-        # The steps hold views of these, so torch must notice if one is changed in place.
-        reread = [out for out, result in zip(outputs, results, strict=True) if result.read]
-        context.save_for_backward(*inputs, *tape.constants, *reread)
-        return outputs
+def each_call(function: Callable[..., T], *args: Any) -> T:
+    """`function(*args)`, for code in a fusable block that must run again at every call, such as torch ops on the batch.
 
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        _ = context.saved_tensors
-        for place, grad in zip(context.grads, grads, strict=True):
-            if grad is not None:
-                place.add(as_array(grad))
-        again = torch._C._autograd._get_current_graph_task_keep_graph()
-        steps = list(context.steps) if again else context.steps
-        while steps:  # popping frees each step's activations for the next step's gradients
-            backward, places = steps.pop()
-            sums = [place.take() for place in places]
-            if any([each is not ABSENT for each in sums]):  # noqa: C419
-                backward(*sums)
-        given = {grad.data_ptr() for grad in grads if grad is not None}
-        return (None, None, *[_as_gradient(place.take(), dims, given) for place, dims in context.sources])
-
-
-def _as_gradient(array: Floats, dims: int, given: set[int]) -> Tensor | None:
-    if array is ABSENT:
-        return None
-    tensor = torch.from_numpy(array if dims == 2 else array[0])
-    # A skip passes its gradient on as it is, and autograd adds in place to a tensor that it believes unshared.
-    if tensor.data_ptr() in given:
-        return tensor.clone()
-    given.add(tensor.data_ptr())
-    return tensor
-
-
-def fuse(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
-    """Call a function that touches its tensors through ops alone, and returns one result or a tuple of them."""
-    tape = Tape()
-    token = _OPEN.set(tape)
-    try:
-        returned = function(*args, **kwargs)
-    finally:
-        _OPEN.reset(token)
-    parts = returned if isinstance(returned, tuple) else (returned,)
-    values = list({id(part): part for part in parts if type(part) is Value}.values())
-    if tape.steps and values:
-        tensors = _Node.apply(tape, values, *[known[0] for known in tape.inputs.values()])  # type: ignore[no-untyped-call]
-    else:
-        tensors = [torch.from_numpy(value.data) for value in values]
-    found = dict(zip(map(id, values), tensors, strict=True))
-    results = tuple(found.get(id(part), part) for part in parts)
-    return cast(R, results if isinstance(returned, tuple) else results[0])
-
-
-def has_kernels(x: Tensor) -> bool:
-    """Whether ops on `x` take the fast path: float32 on the CPU."""
-    return x.is_cpu and x.dtype is torch.float32 and kernels_on()
-
-
-def kernels_on() -> bool:
-    return not torch.compiler.is_compiling() and _KERNELS_ON.get()
-
-
-@contextlib.contextmanager
-def plain_torch() -> Iterator[None]:
-    """Use the torch definition of every op, as second derivatives and `torch.func` need."""
-    token = _KERNELS_ON.set(False)
-    try:
-        yield
-    finally:
-        _KERNELS_ON.reset(token)
-
-
-def primitive(
-    on_tape: Callable[..., Any], unless: Callable[..., bool] | None = None
-) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Give a torch definition its fast form, `on_tape(tape, *args)`, for all calls but those that `unless` picks."""
-
-    def decorate(definition: Callable[P, R]) -> Callable[P, R]:
-        @functools.wraps(definition)
-        def op(*args: P.args, **kwargs: P.kwargs) -> R:
-            tape = open_tape()
-            if tape is not None:
-                return on_tape(tape, *args, **kwargs)  # type: ignore[no-any-return]
-            if has_kernels(cast(Tensor, args[0])) and not (unless and unless(*args, **kwargs)):
-                return fuse(op, *args, **kwargs)
-            return definition(*args, **kwargs)
-
-        return op
-
-    return decorate
-
-
-def expect(name: str, array: Floats, rows: int, cols: int) -> None:
-    """Kernels check no bounds, so a wrong shape must stop here."""
-    if array is not ABSENT and array.shape != (rows, cols):
-        raise ValueError(f"{name} has shape {list(array.shape)}, but [{rows}, {cols}] is needed")
+    Of the arguments, tensors and `Edges` follow the batch, and all others are remembered as they are.
+    """
+    tape = OPEN.get()
+    return function(*args) if tape is None else tape.compute(function, args)

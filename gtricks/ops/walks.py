@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from gtricks.ops.edges import Edges
-from gtricks.ops.kernels.team import ABSENT, team_size
+from gtricks.ops.fusion import has_kernels
+from gtricks.ops.kernels.team import team_size
 from gtricks.ops.kernels.walks import STARTS, walk_probabilities
-from gtricks.ops.tape import as_array, empty, has_kernels
 
 
 def random_walks(edges: Edges, node_ptr: Tensor, steps: int, *, on_edges: bool = False) -> tuple[Tensor, Tensor | None]:
@@ -23,9 +23,8 @@ def random_walks(edges: Edges, node_ptr: Tensor, steps: int, *, on_edges: bool =
     nodes, links = chance.new_empty(edges.num_nodes, steps), chance.new_empty(len(edges), steps) if on_edges else None
     if has_kernels(chance):
         threads, largest = team_size(nodes.numel()), int(node_ptr.diff().max())
-        outputs = as_array(nodes), ABSENT if links is None else as_array(links)
-        state = empty(2 * threads * largest, STARTS)
-        walk_probabilities(threads, node_ptr.numpy(), *edges.index[:2], as_array(chance), state, *outputs)
+        state, outputs = chance.new_empty(2 * threads * largest, STARTS), (nodes, nodes[:0] if links is None else links)
+        walk_probabilities(threads, node_ptr.long().contiguous(), *edges.index[:2], chance[None], state, *outputs)
         return nodes, links
     edge_ptr = torch.searchsorted(edges.target, node_ptr)
     for (low, high), (first, last) in zip(pairwise(node_ptr.tolist()), pairwise(edge_ptr.tolist()), strict=True):

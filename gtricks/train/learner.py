@@ -10,6 +10,7 @@ from gtricks.model import Model, Output, RandomBlock, Setup
 from gtricks.model.layer import wrapped
 from gtricks.model.randomness import Clock
 from gtricks.model.stack import TrickStack
+from gtricks.ops.replay import accumulating
 from gtricks.recipe import Recipe
 from gtricks.train.task import Task
 
@@ -70,7 +71,8 @@ class Learner(nn.Module):
 
     def _pass(self, batch: Batch, weight: float) -> Tensor:
         loss: Tensor = self.loss(self.model(batch), batch)
-        (loss if weight == 1 else loss * weight).backward()
+        with accumulating():
+            (loss if weight == 1 else loss * weight).backward()
         return loss.detach()
 
     def forward(self, batch: Batch) -> Tensor:

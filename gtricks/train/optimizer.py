@@ -41,19 +41,17 @@ class FlatOptimizer:
         ]
         for part, parameter in zip(self.weights.split(sizes), self.parameters, strict=True):
             parameter.data = part.view_as(parameter)
+        for slot, parameter in zip(self._slots, self.parameters, strict=True):
+            parameter.grad = slot
         zeros = self.weights.new_zeros
         self.state: dict[str, Tensor] = {"mean": zeros(sum(sizes)), "square": zeros(sum(sizes)), "step": zeros(())}
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Use up the parameters' gradients. A missing one counts as zero."""
-        grads = [
-            slot.zero_() if (grad := each.grad) is None else grad
-            for each, slot in zip(self.parameters, self._slots, strict=True)
-        ]
-        torch._foreach_copy_(self._slots, grads)
-        for parameter in self.parameters:
-            parameter.grad = None
+        for parameter, slot in zip(self.parameters, self._slots, strict=True):
+            if parameter.grad is not slot:  # a trick has cleared or replaced it
+                parameter.grad = slot.zero_() if parameter.grad is None else slot.copy_(parameter.grad)
         train, state = self.train, self.state
         excess = ((self.grads.dot(self.grads).sqrt() + 1e-6) / train.clip).clamp(min=1) if train.clip else None
         adam(
@@ -74,3 +72,4 @@ class FlatOptimizer:
             eps=1e-8,
             maximize=False,
         )
+        self.grads.zero_()

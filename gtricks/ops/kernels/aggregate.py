@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gtricks.ops.kernels.matmul import sum_rows, sum_shares
+from gtricks.ops.kernels.rows import optional, sum_rows
 from gtricks.ops.kernels.simd import LANES, WIDE, Columns, Vector, columns, item, load, store, where_positive, zeros
-from gtricks.ops.kernels.team import Floats, Ints, inlined, kernel, share
+from gtricks.ops.kernels.team import Floats, Ints, inlined, Kernel, share
 
 
-@kernel
+@Kernel
 def index_edges(
     me: int, size: int, source: Ints, target: Ints, entering: Ints, leaving: Ints, order: Ints, ends: Ints
 ) -> None:
@@ -33,11 +33,6 @@ def index_edges(
         leaving[source[edge]] -= 1
         order[leaving[source[edge]]] = edge
         ends[leaving[source[edge]]] = target[edge]
-
-
-@inlined
-def optional(array: Floats, row: int, cols: Columns) -> Vector:
-    return load(array, row, cols) if len(array) else zeros(cols)
 
 
 @inlined
@@ -70,7 +65,7 @@ def _gather(
     store(out, node, cols, total)
 
 
-@kernel
+@Kernel
 def aggregate_forward(
     me: int,
     size: int,
@@ -112,31 +107,37 @@ def _scatter(
         part = edge_weight(weight, edge) * load(grad, ends[place], cols)
         if len(e):
             part = where_positive(load(x, node, cols) + load(e, edge, cols), part, 0.0)
+        if len(grad_e):
             store(grad_e, edge, cols, part + optional(base_e, edge, cols))
         total += part
     store(grad_x, node, cols, total)
 
 
-@kernel
+@Kernel
 def aggregate_backward(
     me: int,
     size: int,
     grad: Floats,
-    index: tuple[Ints, Ints, Ints],
+    leaving: Ints,
+    order: Ints,
+    ends: Ints,
     weight: Floats,
     loops: Floats,
-    inputs: tuple[Floats, ...],
-    shares: Floats,
+    x: Floats,
+    base_x: Floats,
+    grad_x: Floats,
+    e: Floats,
+    base_e: Floats,
+    grad_e: Floats,
+    for_bias: Floats,
 ) -> None:
-    """`inputs` is (values, gradient so far, new gradient) of the nodes, then of the edges. `shares` gets the bias's."""
-    width = grad.shape[1]
-    first, last = share(len(inputs[2]), me, size)
+    width, index, inputs = grad.shape[1], (leaving, order, ends), (x, base_x, grad_x, e, base_e, grad_e)
+    first, last = share(len(grad_x), me, size)
     for node in range(first, last):
         for start in range(0, width - WIDE + 1, WIDE):
             _scatter(grad, index, weight, loops, inputs, node, columns(start, start + WIDE, WIDE))
         for start in range(width // WIDE * WIDE, width, LANES):
             _scatter(grad, index, weight, loops, inputs, node, columns(start, width, LANES))
-    if len(shares):
+    if len(for_bias):
         first, last = share(len(grad), me, size)
-        sum_rows(grad[first:last], shares, me)
-        sum_shares(me, size, shares)
+        sum_rows(grad[first:last], for_bias, me)

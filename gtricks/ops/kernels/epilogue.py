@@ -9,11 +9,12 @@ import math
 
 import numpy as np
 
-from gtricks.ops.kernels.aggregate import optional
+from gtricks.ops.kernels.rows import optional
 from gtricks.ops.kernels.simd import (
     LANES,
     Columns,
     Vector,
+    as_matrix,
     columns,
     exp,
     hashed,
@@ -23,7 +24,7 @@ from gtricks.ops.kernels.simd import (
     where_positive,
     zeros,
 )
-from gtricks.ops.kernels.team import Floats, barrier, inlined, kernel, share
+from gtricks.ops.kernels.team import Floats, barrier, inlined, Kernel, share
 
 NO_NORM, BATCH_STATISTICS, RUNNING_STATISTICS = range(3)
 ACTIVATIONS = (None, "relu", "gelu")
@@ -111,20 +112,37 @@ def _affine(me: int, how: How, norm: tuple[Floats, ...], stats: Floats, cols: Co
     return load(stats, 4 * me + 2, cols), load(stats, 4 * me + 3, cols) * load(norm[0], 0, cols), load(norm[1], 0, cols)
 
 
-@kernel
+@inlined
+def _how(kind: int, count: int, activation: int, key: int, threshold: int) -> How:
+    return RUNNING_STATISTICS if kind == BATCH_STATISTICS and count < 2 else kind, activation, key, threshold
+
+
+@Kernel
 def epilogue_forward(
     me: int,
     size: int,
     x: Floats,
-    how: How,
-    norm: tuple[Floats, ...],
-    settings: tuple[float, float],
+    kind: int,
+    activation: int,
+    key: int,
+    threshold: int,
+    weight: Floats,
+    bias: Floats,
     stats: Floats,
+    running_mean: Floats,
+    running_var: Floats,
+    eps: float,
+    momentum: float,
     skip: Floats,
     out: Floats,
 ) -> None:
-    """`settings` is (eps, momentum)."""
     count, width = x.shape
+    how, norm, settings = (
+        _how(kind, count, activation, key, threshold),
+        (weight, bias, running_mean, running_var),
+        (eps, momentum),
+    )
+    stats = as_matrix(stats, 0, 0, 4 * size, width)
     first, last = share(count, me, size)
     if how[0] == BATCH_STATISTICS:
         _moments(x, first, last, stats, 4 * me)
@@ -144,22 +162,31 @@ def epilogue_forward(
                 store(out, row, cols, _dropped(z, how, row * width, cols) + optional(skip, row, cols))
 
 
-@kernel
+@Kernel
 def epilogue_backward(
     me: int,
     size: int,
-    grad: Floats,
     x: Floats,
-    how: How,
-    norm: tuple[Floats, ...],
+    kind: int,
+    activation: int,
+    key: int,
+    threshold: int,
+    weight: Floats,
+    bias: Floats,
     stats: Floats,
+    grad: Floats,
     grad_x: Floats,
-    grad_norm: Floats,
+    base_weight: Floats,
+    grad_weight: Floats,
+    base_bias: Floats,
+    grad_bias: Floats,
 ) -> None:
-    """`grad_norm` gets the gradients of the norm's weight and bias as its two rows."""
     count, width = grad.shape
+    how, norm = _how(kind, count, activation, key, threshold), (weight, bias)
+    stats = as_matrix(stats, 0, 0, 4 * size, width)
     first, last = share(count, me, size)
-    stats[4 * me : 4 * me + 2] = 0
+    if how[0] != NO_NORM:
+        stats[4 * me : 4 * me + 2] = 0
     for top in range(first, last, _TILE):
         for start in range(0, width, LANES):
             cols = columns(start, width, LANES)
@@ -189,20 +216,12 @@ def epilogue_backward(
             for other in range(size):
                 along += load(stats, 4 * other, cols) * inverse
                 total += load(stats, 4 * other + 1, cols)
-            if me == 0:
-                store(grad_norm, 0, cols, along)
-                store(grad_norm, 1, cols, total)
+            if me == 0 and top == 0 and len(grad_weight):
+                store(grad_weight, 0, cols, along + optional(base_weight, 0, cols))
+            if me == 0 and top == 0 and len(grad_bias):
+                store(grad_bias, 0, cols, total + optional(base_bias, 0, cols))
             if how[0] == BATCH_STATISTICS:
                 mean, scale, _ = _affine(me, how, norm, stats, cols)
                 slope, offset = along * inverse * scale * (1 / count), total * scale * (1 / count)
                 for row in range(top, min(top + 4 * _TILE, last)):
                     store(grad_x, row, cols, load(grad_x, row, cols) - offset - (load(x, row, cols) - mean) * slope)
-
-
-@kernel
-def add_rows(me: int, size: int, a: Floats, b: Floats, out: Floats) -> None:
-    first, last = share(len(out), me, size)
-    for row in range(first, last):
-        for start in range(0, out.shape[1], LANES):
-            cols = columns(start, out.shape[1], LANES)
-            store(out, row, cols, load(a, row, cols) + load(b, row, cols))

@@ -1,8 +1,9 @@
 """GatedGCN's normalised gated sum. `parts` holds four blocks of columns: own, message, target gate, source gate."""
 
-from gtricks.ops.kernels.aggregate import edge_weight, optional
+from gtricks.ops.kernels.aggregate import edge_weight
+from gtricks.ops.kernels.rows import optional
 from gtricks.ops.kernels.simd import LANES, Columns, columns, exp, load, store, zeros
-from gtricks.ops.kernels.team import Floats, Ints, barrier, inlined, kernel, share
+from gtricks.ops.kernels.team import Floats, Ints, barrier, inlined, Kernel, share
 
 EPSILON = 1e-6
 
@@ -12,7 +13,7 @@ def _block(block: int, start: int, width: int) -> Columns:
     return columns(block * width + start, block * width + width, LANES)
 
 
-@kernel
+@Kernel
 def gated_forward(
     me: int,
     size: int,
@@ -21,7 +22,7 @@ def gated_forward(
     source: Ints,
     weight: Floats,
     gate: Floats,
-    normalize: bool,
+    normalize: int,
     out: Floats,
     logits: Floats,
     opened: Floats,
@@ -46,7 +47,7 @@ def gated_forward(
             store(out, node, cols, load(parts, node, cols) + (total / mass if normalize else total))
 
 
-@kernel
+@Kernel
 def gated_backward(
     me: int,
     size: int,
@@ -55,16 +56,17 @@ def gated_backward(
     parts: Floats,
     entering: Ints,
     source: Ints,
-    index: tuple[Ints, Ints, Ints],
+    leaving: Ints,
+    order: Ints,
+    ends: Ints,
     weight: Floats,
-    normalize: bool,
+    normalize: int,
     opened: Floats,
     per_mass: Floats,
     grad_parts: Floats,
     grad_gate: Floats,
 ) -> None:
     """`per_mass` is working space of `grad_out`'s shape."""
-    leaving, order, ends = index
     width = opened.shape[1]
     first, last = share(len(parts), me, size)
     for node in range(first, last):

@@ -6,6 +6,7 @@ bias and the skip while the result is still in registers.
 
 from numba import types
 
+from gtricks.ops.kernels.rows import sum_rows
 from gtricks.ops.kernels.simd import (
     LANES,
     MATRIX,
@@ -20,7 +21,7 @@ from gtricks.ops.kernels.simd import (
     store,
     zeros,
 )
-from gtricks.ops.kernels.team import Floats, barrier, helper, inlined, kernel, share, typed
+from gtricks.ops.kernels.team import Floats, barrier, helper, inlined, Kernel, share, typed
 
 _VECTORS = (
     5 if REGISTERS == 32 else 3
@@ -100,46 +101,29 @@ def product(a: Floats, b: Floats, out: Floats, base: Floats, bias: Floats) -> No
                     _tiles(*args, columns(start, width, _X5))
 
 
-@inlined
-def sum_rows(x: Floats, out: Floats, row: int) -> None:
-    """`out[row] = x.sum(0)`."""
-    for top in range(0, max(len(x), 1), 64):
-        for start in range(0, x.shape[1], 2 * LANES):
-            cols = columns(start, x.shape[1], _X2)
-            total = zeros(cols)
-            for index in range(top, min(top + 64, len(x))):
-                total += load(x, index, cols)
-            store(out, row, cols, total + load(out, row, cols) if top else total)
-
-
-@inlined
-def sum_shares(me: int, size: int, shares: Floats) -> None:
-    """Add what the other threads left in their rows of `shares` to row 0."""
-    barrier()
-    first, last = share(shares.shape[1], me, size)
-    for start in range(first, last, LANES):
-        cols = columns(start, last, LANES)
-        total = load(shares, 0, cols)
-        for other in range(1, size):
-            total += load(shares, other, cols)
-        store(shares, 0, cols, total)
-
-
-@kernel
+@Kernel
 def linear_forward(me: int, size: int, x: Floats, weight: Floats, bias: Floats, base: Floats, out: Floats) -> None:
     first, last = share(len(x), me, size)
     product(x[first:last], weight.T, out[first:last], base[first:last], bias)
 
 
-@kernel
+@Kernel
 def linear_backward(
-    me: int, size: int, grad: Floats, x: Floats, weight: Floats, base: Floats, grad_x: Floats, shares: Floats
+    me: int,
+    size: int,
+    grad: Floats,
+    x: Floats,
+    weight: Floats,
+    base: Floats,
+    grad_x: Floats,
+    for_weight: Floats,
+    for_bias: Floats,
 ) -> None:
-    """`shares` is [threads, out * in + out]; its row 0 ends up as the weight's gradient, then the bias's."""
     first, last = share(len(x), me, size)
     mine, nothing = grad[first:last], base[:0]
     if len(grad_x):
         product(mine, weight, grad_x[first:last], base[first:last], nothing)
-    product(mine.T, x[first:last], as_matrix(shares, me, 0, len(weight), x.shape[1]), nothing, nothing)
-    sum_rows(mine, as_matrix(shares, me, weight.size, 1, len(weight)), 0)
-    sum_shares(me, size, shares)
+    if len(for_weight):
+        product(mine.T, x[first:last], as_matrix(for_weight, me, 0, len(weight), x.shape[1]), nothing, nothing)
+    if len(for_bias):
+        sum_rows(mine, for_bias, me)

@@ -172,6 +172,7 @@ def _access(context: Any, builder: Any, signature: Any, args: Any, move: Callabl
     """Call `move(register, address, mask)` for each register of `array[row, cols]`; the mask may be None."""
     registers = signature.args[2].count
     start, count = cgutils.unpack_tuple(builder, args[2], 2)
+    count = builder.select(builder.icmp_signed("<", count, _I64(2**30)), count, _I64(2**30))  # lanes count in 32 bits
     first = builder.bitcast(
         _address(context, builder, signature.args[0], args[0], args[1], start), _FLOATS.as_pointer()
     )
@@ -239,10 +240,11 @@ def item(_: Any, array: Any, row: Any, col: Any) -> Any:
     return array.dtype(array, types.int64, types.int64), emit
 
 
-def _matrix(context: Any, builder: Any, memory: Any, rows: Any, cols: Any) -> Any:
-    array = context.make_array(MATRIX)(context, builder)
-    strides = [builder.mul(cols, _I64(4)), _I64(4)]
-    context.populate_array(array, data=memory, shape=[rows, cols], strides=strides, itemsize=4, meminfo=None)
+def make_array(context: Any, builder: Any, kind: Any, memory: Any, shape: Any) -> Any:
+    """A contiguous vector or matrix in memory that someone else owns."""
+    array, size = context.make_array(kind)(context, builder), _I64(kind.dtype.bitwidth // 8)
+    strides = [*(builder.mul(cols, size) for cols in shape[1:]), size]
+    context.populate_array(array, data=memory, shape=shape, strides=strides, itemsize=size, meminfo=None)
     return array._getvalue()
 
 
@@ -253,7 +255,7 @@ def scratch(_: Any, rows: Any, cols: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         memory = cgutils.alloca_once(builder, _F32, size=rows.literal_value * cols.literal_value)
         memory.align = 64
-        return _matrix(context, builder, memory, *args)
+        return make_array(context, builder, MATRIX, memory, args)
 
     return MATRIX(rows, cols), emit
 
@@ -263,7 +265,7 @@ def as_matrix(_: Any, array: Any, row: Any, col: Any, rows: Any, cols: Any) -> A
     """The values from `array[row, col]` on, seen as a matrix of shape (rows, cols)."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _matrix(context, builder, _address(context, builder, array, *args[:3]), *args[3:])
+        return make_array(context, builder, MATRIX, _address(context, builder, array, *args[:3]), args[3:])
 
     return MATRIX(array, *[types.int64] * 4), emit
 

@@ -1,12 +1,12 @@
 """Random-walk probabilities, for a block of start nodes at a time, so that no matrix of nodes by nodes exists."""
 
 from gtricks.ops.kernels.simd import LANES, columns, item, load, store, zeros
-from gtricks.ops.kernels.team import Floats, Ints, kernel
+from gtricks.ops.kernels.team import Floats, Ints, Kernel
 
 STARTS = 2 * LANES
 
 
-@kernel
+@Kernel
 def walk_probabilities(
     me: int,
     size: int,

@@ -1,0 +1,117 @@
+"""When ops take the fast path, and the recordings that they keep for it.
+
+On small graphs Python costs as much as the kernels. So a function of ops is recorded once for each kind of input, and
+later calls only put new addresses and row counts into the recording.
+"""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any, ParamSpec, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+from gtricks.ops.replay import Recording
+from gtricks.ops.tape import OPEN, Tape
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_KERNELS_ON = ContextVar("kernels", default=True)
+_MOST_RECORDINGS = 64
+
+
+def _kind(thing: Any, found: dict[int, Any]) -> Hashable:
+    """All about an argument that a recording depends on. What may change from call to call is put in `found`."""
+    if isinstance(thing, Tensor):
+        found.setdefault(id(thing), thing)
+        return (
+            list(found).index(id(thing)),
+            thing.shape if thing.requires_grad and thing.is_leaf else thing.shape[1:],
+            thing.requires_grad,
+        )
+    if hasattr(thing, "words"):
+        found.setdefault(id(thing), thing)
+        return list(found).index(id(thing)), type(thing)
+    if isinstance(thing, tuple | list):
+        return tuple([_kind(part, found) for part in thing])
+    if dataclasses.is_dataclass(thing):
+        thing = vars(thing)
+    if isinstance(thing, dict):
+        return tuple([(name, _kind(part, found)) for name, part in thing.items()])
+    return cast(Hashable, thing)
+
+
+class Fused:
+    """A function that touches its tensors through ops alone, and returns one result or a tuple of them.
+
+    `state` are the other tensors that it reads: contiguous, and of fixed shapes.
+    """
+
+    def __init__(self, function: Callable[..., Any], state: Sequence[Tensor] = ()) -> None:
+        self.function, self.state = function, state
+        self._recordings: dict[Hashable, Recording] = {}
+
+    def __call__(self, *args: Any, _mode: Hashable = None, **kwargs: Any) -> Any:
+        """`_mode` stands for whatever else decides what the function does."""
+        found: dict[int, Any] = {}
+        key = _kind((args, kwargs), found), _mode, torch.is_grad_enabled()
+        if (recording := self._recordings.get(key)) is not None:
+            objects = [*self.state, *found.values()]
+            recording.compute(objects)
+            if (run := recording.bind(objects)) is not None:
+                return run()
+        tape = Tape([*self.state, *found.values()], len(self.state))
+        token = OPEN.set(tape)
+        try:
+            returned = self.function(*args, **kwargs)
+        finally:
+            OPEN.reset(token)
+        recording = Recording(tape, returned)
+        if tape.reusable:
+            if len(self._recordings) >= _MOST_RECORDINGS:
+                self._recordings.clear()
+            self._recordings[key] = recording
+        run = recording.bind(tape.objects)
+        assert run is not None
+        return run()
+
+
+def kernels_on() -> bool:
+    return not torch.compiler.is_compiling() and _KERNELS_ON.get()
+
+
+def has_kernels(x: Tensor) -> bool:
+    """Whether ops on `x` take the fast path: float32 on the CPU."""
+    return x.is_cpu and x.dtype is torch.float32 and kernels_on()
+
+
+@contextlib.contextmanager
+def plain_torch() -> Iterator[None]:
+    """Use the torch definition of every op, as second derivatives and `torch.func` need."""
+    token = _KERNELS_ON.set(False)
+    try:
+        yield
+    finally:
+        _KERNELS_ON.reset(token)
+
+
+def primitive(record: Callable[..., Any], unless: Callable[..., bool]) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Give a torch definition its fast form, `record(tape, *args)`, for all lone calls but those that `unless` picks."""
+
+    def decorate(definition: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(definition)
+        def op(*args: P.args, **kwargs: P.kwargs) -> R:
+            if not torch.compiler.is_compiling() and (tape := OPEN.get()) is not None:
+                return cast(R, record(tape, *args, **kwargs))
+            if has_kernels(cast(Tensor, args[0])) and not unless(*args, **kwargs):
+                return cast(R, alone(*args, **kwargs))
+            return definition(*args, **kwargs)
+
+        alone = Fused(op)
+        return op
+
+    return decorate

@@ -1,0 +1,168 @@
+"""Runs a recorded program as one node of torch's autograd graph."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gtricks.ops.kernels.team import Ints, execute, team_size
+from gtricks.ops.program import THREADS, as_table
+from gtricks.ops.tape import Known, Tape, Value
+
+_IN_PLACE = ContextVar("in_place", default=False)
+_spare: list[Tensor] = []  # the last working memory: fresh memory would have to be faulted in at every step
+
+
+@contextlib.contextmanager
+def accumulating() -> Iterator[None]:
+    """Around `loss.backward()`: kernels add straight to each parameter's `grad`, where it has one."""
+    token = _IN_PLACE.set(True)
+    try:
+        yield
+    finally:
+        _IN_PLACE.reset(token)
+
+
+def _memory(floats: int) -> Tensor:
+    with contextlib.suppress(IndexError):
+        if len(spare := _spare.pop()) >= floats:
+            return spare
+        del spare
+    with torch.inference_mode(False):
+        return torch.empty(floats + floats // 4, dtype=torch.float32, device="cpu")
+
+
+def _places(words: Any) -> Ints:
+    return np.array(list(words), np.int64)
+
+
+class Recording:
+    """A finished tape, reduced to what running it again needs."""
+
+    def __init__(self, tape: Tape, returned: Any) -> None:
+        parts = returned if isinstance(returned, tuple) else (returned,)
+        results = list(dict.fromkeys(part for part in parts if isinstance(part, Value)))
+        self.single = not isinstance(returned, tuple)
+        self.parts = [
+            None if part is None else results.index(part) if isinstance(part, Value) else tape.place(part)
+            for part in parts
+        ]
+        self.results = [result.matrix for result in results]
+        for matrix in self.results:
+            del tape.temporaries[matrix.address]
+        forward_calls = len(tape.calls)
+        self.given = _places(tape.record_backward(results))
+        self.forward, self.backward = as_table(tape.calls[:forward_calls]), as_table(tape.calls[forward_calls:])
+        self.layout, self.guards, self.words = tape.layout(), tape.guards(), _places(tape.words)
+        self.computed, self.readers = tape.computed, list(tape.readers.values())
+        self.read = _places(word for reader in self.readers for word in reader.words)
+        self.state = [place for place in tape.inputs if place < tape.state]
+        self.state_addresses = _places(tape.inputs[place].matrix.address for place in self.state)
+        self.wanted = [place for place, value in tape.inputs.items() if value.grad.wanted]
+        self.constant = [place for place, value in tape.inputs.items() if not value.grad.wanted]
+        self.sums = _places(tape.inputs[place].grad.sum.address for place in self.wanted)
+        needed = set(self.backward.tolist())
+        self.saved = [place for place, value in tape.inputs.items() if value.matrix.address in needed]
+        self.saved_results = [index for index, matrix in enumerate(self.results) if matrix.address in needed]
+        self.constant_results = [index for index, result in enumerate(results) if not result.grad.wanted]
+
+    def compute(self, objects: list[Any]) -> None:
+        """Extend a call's inputs by what `each_call` makes of them."""
+        for function, args in self.computed:
+            objects.append(function(*[objects[arg] if type(arg) is Known else arg for arg in args]))
+
+    def bind(self, objects: list[Any]) -> "Run | None":
+        """None if the shapes do not fit the recording."""
+        words, read, alive = self.words.copy(), [], []
+        for reader in self.readers:
+            values, memory = reader.read(objects[reader.source])
+            read.extend(values)
+            alive.append(memory)
+        words[self.read] = read
+        if (words[self.guards[0]] != words[self.guards[1]]).any():
+            return None
+        if torch.is_grad_enabled() and any(objects[place].requires_grad for place in self.constant):
+            return None
+        return Run(self, objects, words, alive)
+
+
+class Run:
+    def __init__(self, recording: Recording, objects: list[Any], words: Ints, alive: list[Any]) -> None:
+        self.recording, self.objects, self.words, self.alive = recording, objects, words, alive
+        words[THREADS] = torch.get_num_threads()
+        self.offsets, floats = recording.layout.offsets(words)
+        self.shapes = [(int(words[matrix.rows]), matrix.cols) for matrix in recording.results]
+        self.threads = team_size(floats + sum(rows * cols for rows, cols in self.shapes))
+        self.memory = _memory(floats)
+
+    def _execute(self, table: Ints, memory: Tensor) -> None:
+        recording, words = self.recording, self.words
+        words[recording.state_addresses] = list(map(Tensor.data_ptr, map(self.objects.__getitem__, recording.state)))
+        words[recording.layout.addresses] = memory.data_ptr() + 4 * self.offsets
+        execute(words[table], self.threads)
+
+    def forward(self) -> tuple[Tensor, ...]:
+        results = tuple(torch.empty(shape, dtype=torch.float32, device="cpu") for shape in self.shapes)
+        for matrix, result in zip(self.recording.results, results, strict=True):
+            self.words[matrix.address] = result.data_ptr()
+        self._execute(self.recording.forward, self.memory)
+        return results
+
+    def backward(self, grads: tuple[Tensor, ...], *, again: bool) -> list[Tensor | None]:
+        given = [grad.contiguous() for grad in grads]
+        inputs = list(map(self.objects.__getitem__, self.recording.wanted))
+        held = [each.grad if each.is_leaf else None for each in inputs] if _IN_PLACE.get() else [None] * len(inputs)
+        fresh = [
+            None if grad is not None and grad.is_contiguous() else each.new_zeros(each.shape)
+            for each, grad in zip(inputs, held, strict=True)
+        ]
+        self.words[self.recording.given] = [grad.data_ptr() for grad in given]
+        self.words[self.recording.sums] = [
+            (grad if new is None else new).data_ptr() for new, grad in zip(fresh, held, strict=True)
+        ]  # type: ignore[union-attr]
+        self._execute(
+            self.recording.backward, self.memory.clone() if again else self.memory
+        )  # it overwrites what forward left
+        if not again:
+            self.release()
+        return fresh
+
+    def release(self) -> None:
+        _spare[:] = [self.memory]
+        del self.memory, self.objects, self.alive
+
+    def __call__(self) -> Any:
+        recording, objects = self.recording, self.objects
+        if recording.wanted:
+            results = _Node.apply(self, *map(objects.__getitem__, recording.wanted))
+        else:
+            results = self.forward()
+            self.release()
+        parts = [
+            part if part is None else objects[part] if type(part) is Known else results[part]
+            for part in recording.parts
+        ]
+        return parts[0] if recording.single else tuple(parts)
+
+
+class _Node(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, run: Run, *_: Tensor) -> tuple[Tensor, ...]:
+        results, recording = run.forward(), run.recording
+        context.run = run
+        context.mark_non_differentiable(*(results[index] for index in recording.constant_results))
+        # Backward reads these, so torch must notice if one is changed in place.
+        context.save_for_backward(
+            *map(run.objects.__getitem__, recording.saved), *(results[index] for index in recording.saved_results)
+        )
+        return results
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        _ = context.saved_tensors
+        return (None, *context.run.backward(grads, again=torch._C._autograd._get_current_graph_task_keep_graph()))
