@@ -53,7 +53,7 @@ def encode_edges(setup: Setup) -> nn.Module | None:
     """A summand of the first edge state: `module(batch)` is [num_edges, setup.hidden]."""
 
 
-# Each layer is convolution, norm, activation, dropout, skip, after. The slots exist for nodes, and also for edges if the
+# Each layer is convolution, norm, activation, dropout, skip, after. The slots exist for nodes, and for edges if the
 # backbone updates them. A slot's module is called as `module(x)`, or as `module(x, batch)` if it is a `Block`.
 
 

@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 
 
 @functools.cache
-def _installed() -> importlib.metadata.EntryPoints:
+def _installed() -> Any:
     return importlib.metadata.entry_points()
 
 

@@ -55,9 +55,8 @@ class Display(Observer):
         self.folder, self._metric = result["run"], result["metric"]
         sizes = ", ".join(f"{count:,} {part}" for part, count in result["sizes"].items())
         say(f"data    {recipe.data_name}: {shapes['task']} on {shapes['level']}s, scored by {self._metric}; {sizes}")
-        say(
-            f"model   {recipe.backbone_name}, {recipe.backbone.layers} x {recipe.backbone.hidden}, {result['parameters']:,} parameters"
-        )
+        size = f"{recipe.backbone.layers} x {recipe.backbone.hidden}"
+        say(f"model   {recipe.backbone_name}, {size}, {result['parameters']:,} parameters")
         say(f"tricks  {', '.join(recipe.tricks) or 'none'}")
         say(
             f"device  {hardware['device']}"
@@ -78,7 +77,8 @@ class Display(Observer):
         )
         if not progress.history:
             return f"loss {loss:.4f}"
-        return f"loss {loss:.4f}  val {self._metric} {progress.history[-1].val:.4f}  best {progress.best_val:.4f} (epoch {progress.best_epoch})"
+        best = f"best {progress.best_val:.4f} (epoch {progress.best_epoch})"
+        return f"loss {loss:.4f}  val {self._metric} {progress.history[-1].val:.4f}  {best}"
 
     def stepped(self, progress: Progress, steps_per_epoch: int) -> None:
         train, epochs = self.recipe.train, len(progress.history)

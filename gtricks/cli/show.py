@@ -109,7 +109,7 @@ def _show_recipe(recipe: "Recipe", as_json: bool) -> None:
     for number, (layer, wrappers) in enumerate(zip(network.body.layers, network.body.wrappers, strict=True), 1):
         parts += [(f"layer {number}", [wrappers, layer.conv, layer.node])]
         parts += [(f"layer {number} edges", [layer.edge])] if layer.edge is not None else []
-    stack = []
+    stack: list[dict[str, Any]] = []
     for place, modules in [*parts, ("head", [network.head])]:
         modules = list(modules)
         size = sum(parameter.numel() for module in modules for parameter in module.parameters())

@@ -49,7 +49,7 @@ def _room(count: int) -> int:
 
 
 class Batcher:
-    """Holds graphs and training labels on a device. Sizes are worked out on the host, so nothing waits for the device."""
+    """Holds graphs and training labels on a device. Sizes are worked out on the host, so nothing waits for it."""
 
     def __init__(self, graphs: Graphs, y: Tensor, device: torch.device) -> None:
         self.device = device

@@ -93,12 +93,12 @@ def load_dataset(source: Source) -> Dataset:
     return Dataset(Graphs.from_tensors(tensors), tensors["y"], splits, json.loads(texts["notes"]))
 
 
-def prepare_graphs(trick: Options, prepare: Callable[[Graphs], Graphs | None], graphs: Graphs) -> Graphs:
-    """`prepare(graphs)`, of which only the tensors that it made are stored."""
+def prepare_graphs(trick: Options, prepare: Callable[..., Graphs | None], graphs: Graphs) -> Graphs:
+    """`prepare(graphs=graphs)`, of which only the tensors that it made are stored."""
     before = graphs.tensors()
 
     def run() -> Stored:
-        result = prepare(graphs)
+        result = prepare(graphs=graphs)
         after = before if result is None else result.tensors()
         return {name: rows for name, rows in after.items() if rows is not before.get(name)}, {
             "names": json.dumps(list(after))

@@ -38,7 +38,7 @@ class Graphs:
         node: Fields | None = None,
         edge: Fields | None = None,
     ) -> Self:
-        """From each graph's node count and own [2, edges] index, in any order, and the fields of all graphs in a row."""
+        """From each graph's node count and own [2, edges] index, in any order, and all graphs' fields in a row."""
         node_ptr = np.cumsum([0, *sizes])
         shifted = [
             np.asarray(index, np.int64).reshape(2, -1) + start

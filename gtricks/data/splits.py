@@ -20,7 +20,7 @@ def grouped_split(groups: Sequence[Hashable], seed: int = 0, held_out: float = 0
     members, room = list(rows.values()), round(held_out * len(groups))
     random.Random(seed).shuffle(members)
     parts: list[list[int]] = [[], [], []]
-    for group in members:
-        fitting = [part for part in parts[1:] if len(part) + len(group) <= room and len(group) <= max(1, room / 2)]
-        min(fitting or parts[:1], key=len).extend(group)
+    for whole in members:
+        fitting = [part for part in parts[1:] if len(part) + len(whole) <= room and len(whole) <= max(1, room / 2)]
+        min(fitting or parts[:1], key=len).extend(whole)
     return Split(*(torch.tensor(sorted(part), dtype=torch.long) for part in parts))

@@ -38,7 +38,7 @@ class Backbone(Options):
     def convolution(self, site: "Site") -> nn.Module:
         """A module from `site.in_width` to `site.width`: `module(x, e, batch)` returns the node and the edge result.
 
-        `e` is None unless `site.has_edge_state`. The edge result counts only if `updates_edges`, and may be None if not.
+        `e` is None unless `site.has_edge_state`. The edge result counts only if `updates_edges`, else may be None.
         """
 
     def updates_edges(self) -> bool:

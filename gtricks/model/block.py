@@ -48,7 +48,9 @@ class Block(nn.Module):
         return super().__call__(*args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_tree"}
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        state.pop("_tree", None)
+        return state
 
 
 class _Tree:
@@ -56,7 +58,9 @@ class _Tree:
 
     def __init__(self, block: Block) -> None:
         self._modules = list(block.modules())
-        self._tables = [table for each in self._modules for table in (each._modules, each._parameters, each._buffers)]
+        self._tables: list[Any] = [
+            table for each in self._modules for table in (each._modules, each._parameters, each._buffers)
+        ]
         self._hooks = [table for each in self._modules for table in _hook_tables(each)]
         self._parameters = list(block.parameters())
         self._tensors = [*self._parameters, *block.buffers()]

@@ -13,7 +13,7 @@ from gtricks.model.randomness import RandomBlock
 
 
 class BatchNorm(Block):
-    """As `nn.BatchNorm1d`, but it leaves padding out, and a batch of one row is normalised with the running statistics."""
+    """As `nn.BatchNorm1d`, but it leaves padding out, and normalises a lone row with the running statistics."""
 
     fusable = handles_padding = True
     running_mean: Tensor

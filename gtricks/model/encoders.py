@@ -24,7 +24,7 @@ class InputEncoder(Block):
         super().__init__()
         self.rows, self.coded = rows, bool(inputs.codes)
         sizes = inputs.codes or (() if inputs.values else (1,))
-        # As in the released GNN+ code: OGB's several atom and bond tables are Glorot-uniform, and a lone table is normal.
+        # As in the released GNN+ code: OGB's atom and bond tables are Glorot-uniform, and a lone table is normal.
         tables = [
             nn.init.xavier_uniform_(torch.empty(size, width)) if len(sizes) > 1 else torch.randn(size, width)
             for size in sizes
@@ -63,8 +63,9 @@ class Encoder(Block):
         super().__init__()
         taken = {name: part.width for name, part in nodes.items() if part.width is not None}
         if sum(taken.values()) >= hidden:
+            takers = " and ".join(f"{name} takes {width}" for name, width in taken.items())
             raise InputError(
-                f"backbone.hidden is {hidden}, but {' and '.join(f'{name} takes {width}' for name, width in taken.items())} "
+                f"backbone.hidden is {hidden}, but {takers} "
                 "of those columns, which leaves none for the node features; raise backbone.hidden or lower that width"
             )
         self.inputs = InputEncoder("node", inputs, hidden - sum(taken.values()))

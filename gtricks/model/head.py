@@ -25,7 +25,7 @@ class Head(Options):
     pooling: Pooling = "sum"
     """How a graph's nodes become one row."""
     kind: Literal["linear", "halving", "mlp", "l2_mlp"] = "halving"
-    """`halving` halves the width at each map; `mlp` keeps it, with dropout; `l2_mlp` keeps it, with rows of unit norm."""
+    """`halving` halves the width at each map; `mlp` keeps it, with dropout; `l2_mlp` keeps it, with unit rows."""
     layers: int | None = Field(None, ge=1, le=16)
     """How many linear maps there are; 3 unless set."""
 

@@ -1,6 +1,7 @@
 """A recipe's tricks behind a pluggy manager of their own, asked in a fixed order."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import pluggy
@@ -65,9 +66,7 @@ class TrickStack:
     def prepare(self, graphs: Graphs) -> Graphs:
         for name in self.implementing("prepare"):
             with seeded(name, "prepare"):
-                graphs = prepare_graphs(
-                    self.tricks[name], lambda given: self._ask(name, "prepare", graphs=given), graphs
-                )  # noqa: B023 (called at once)
+                graphs = prepare_graphs(self.tricks[name], partial(self._ask, name, "prepare"), graphs)
         return graphs
 
     def check_all_acted(self) -> None:

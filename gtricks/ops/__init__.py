@@ -7,8 +7,8 @@ from gtricks.ops.aggregation import aggregate, gated_aggregate
 from gtricks.ops.dense import add, concat, linear
 from gtricks.ops.edges import Edges
 from gtricks.ops.epilogues import Activation, BatchStatistics, epilogue
-from gtricks.ops.random import Drop, derive_key, hashed
 from gtricks.ops.fusion import plain_torch
+from gtricks.ops.random import Drop, derive_key, hashed
 from gtricks.ops.tape import each_call
 from gtricks.ops.walks import random_walks
 

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gtricks.ops.fusion import primitive
 from gtricks.ops.kernels.epilogue import (
     ACTIVATIONS,
     BATCH_STATISTICS,
@@ -14,7 +15,6 @@ from gtricks.ops.kernels.epilogue import (
     epilogue_backward,
     epilogue_forward,
 )
-from gtricks.ops.fusion import primitive
 from gtricks.ops.program import ABSENT, ONE, THREADS, Matrix
 from gtricks.ops.random import Drop
 from gtricks.ops.tape import Tape
@@ -105,7 +105,7 @@ def epilogue(
     if norm is not None:
         x = norm(x)
     if activation is not None:
-        x = {"relu": F.relu, "gelu": F.gelu}[activation](x)
+        x = getattr(F, activation)(x)
     if drop is not None:
         x = drop(x)
     return x if skip is None else x + skip

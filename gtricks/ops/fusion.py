@@ -35,7 +35,7 @@ def _kind(thing: Any, found: dict[int, Any]) -> Hashable:
         )
     if hasattr(thing, "words"):
         found.setdefault(id(thing), thing)
-        return list(found).index(id(thing)), type(thing)
+        return list(found).index(id(thing)), id(type(thing))
     if isinstance(thing, tuple | list):
         return tuple([_kind(part, found) for part in thing])
     if dataclasses.is_dataclass(thing):
@@ -100,7 +100,7 @@ def plain_torch() -> Iterator[None]:
 
 
 def primitive(record: Callable[..., Any], unless: Callable[..., bool]) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Give a torch definition its fast form, `record(tape, *args)`, for all lone calls but those that `unless` picks."""
+    """Give a torch definition its fast form, `record(tape, *args)`, for all lone calls that `unless` does not pick."""
 
     def decorate(definition: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(definition)
@@ -111,7 +111,7 @@ def primitive(record: Callable[..., Any], unless: Callable[..., bool]) -> Callab
                 return cast(R, alone(*args, **kwargs))
             return definition(*args, **kwargs)
 
-        alone = Fused(op)
+        alone: Any = Fused(op)
         return op
 
     return decorate

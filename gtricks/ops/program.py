@@ -89,11 +89,11 @@ class Program:
         return np.array(list(self._equal.items()), np.int64).reshape(-1, 2).T
 
     def layout(self) -> "Layout":
-        """Temporaries of one shape share a slot if their lives do not overlap; the latest freed is still in the cache."""
+        """Temporaries of one shape share a slot if their lives do not overlap; the latest freed is still cached."""
         last_use = {word: index for index, call in enumerate(self.calls) for word in call if word in self.temporaries}
         shapes: list[tuple[Word, int]] = []
         slots: dict[Word, int] = {}
-        free = defaultdict(list)
+        free: dict[tuple[Word, int], list[int]] = defaultdict(list)
         for index, call in enumerate(self.calls):
             used = dict.fromkeys(word for word in call if word in self.temporaries)
             for word in (word for word in used if word not in slots):

@@ -77,7 +77,8 @@ class Recording:
 
     def bind(self, objects: list[Any]) -> "Run | None":
         """None if the shapes do not fit the recording."""
-        words, read, alive = self.words.copy(), [], []
+        words, alive = self.words.copy(), []
+        read: list[int] = []
         for reader in self.readers:
             values, memory = reader.read(objects[reader.source])
             read.extend(values)
@@ -115,7 +116,9 @@ class Run:
     def backward(self, grads: tuple[Tensor, ...], *, again: bool) -> list[Tensor | None]:
         given = [grad.contiguous() for grad in grads]
         inputs = list(map(self.objects.__getitem__, self.recording.wanted))
-        held = [each.grad if each.is_leaf else None for each in inputs] if _IN_PLACE.get() else [None] * len(inputs)
+        held: list[Any] = (
+            [each.grad if each.is_leaf else None for each in inputs] if _IN_PLACE.get() else [None] * len(inputs)
+        )
         fresh = [
             None if grad is not None and grad.is_contiguous() else each.new_zeros(each.shape)
             for each, grad in zip(inputs, held, strict=True)
@@ -123,7 +126,7 @@ class Run:
         self.words[self.recording.given] = [grad.data_ptr() for grad in given]
         self.words[self.recording.sums] = [
             (grad if new is None else new).data_ptr() for new, grad in zip(fresh, held, strict=True)
-        ]  # type: ignore[union-attr]
+        ]
         self._execute(
             self.recording.backward, self.memory.clone() if again else self.memory
         )  # it overwrites what forward left
@@ -138,7 +141,7 @@ class Run:
     def __call__(self) -> Any:
         recording, objects = self.recording, self.objects
         if recording.wanted:
-            results = _Node.apply(self, *map(objects.__getitem__, recording.wanted))
+            results = _Node.apply(self, *map(objects.__getitem__, recording.wanted))  # type: ignore[no-untyped-call]
         else:
             results = self.forward()
             self.release()

@@ -122,7 +122,7 @@ class _Checker:
                     else ""
                 )
                 raise self.error(key, f" = {value!r}: write true or false{example}")
-            tricks[name] = self.options(kind, key, {} if value is True else value)
+            tricks[name] = self.options(kind, key, value if isinstance(value, dict) else {})
         return tricks
 
     def options(self, kind: type[T], place: Key, table: Table) -> T:

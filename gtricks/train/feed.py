@@ -39,7 +39,7 @@ class Feed:
             part: targets - set(self.task.scorable(self._y[getattr(self.split, part)])) for part in ("val", "test")
         }
         return [
-            f"{self.task.metric_name} is not defined on the {part} rows of target {', '.join(map(str, sorted(left)))}, which the score leaves out"
+            f"{self.task.metric_name} is not defined on the {part} rows of the targets {sorted(left)}: left out"
             for part, left in missing.items()
             if left and len(getattr(self.split, part))
         ]

@@ -11,7 +11,7 @@ Array = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Metric:
-    """`of_target(labels, predictions)` scores one target; the predictions of classes are probabilities [rows, classes]."""
+    """`of_target(labels, predictions)` scores one target; for classes, those are probabilities [rows, classes]."""
 
     of_target: Callable[[Array, Array], float]
     for_classes: bool = True

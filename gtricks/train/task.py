@@ -20,9 +20,8 @@ class Task:
         self.kind = shapes.task
         self.loss = train.loss or _LOSSES[self.kind][0]
         if self.loss not in _LOSSES[self.kind]:
-            raise InputError(
-                f"train.loss = {self.loss!r} does not suit {self.kind} targets; choose from {', '.join(_LOSSES[self.kind])}"
-            )
+            choices = ", ".join(_LOSSES[self.kind])
+            raise InputError(f"train.loss = {self.loss!r} does not suit {self.kind} targets; choose from {choices}")
         self.metric_name = train.metric or shapes.metric or _DEFAULT_METRIC[self.kind]
         suitable = [
             name
@@ -31,9 +30,8 @@ class Task:
             and not (metric.needs_both_classes and self.kind == "multiclass" and shapes.outputs > 2)
         ]
         if self.metric_name not in suitable:
-            raise InputError(
-                f"train.metric = {self.metric_name!r} is no metric for {self.kind} targets; {suggestion(self.metric_name, suitable)}"
-            )
+            hint = suggestion(self.metric_name, suitable)
+            raise InputError(f"train.metric = {self.metric_name!r} is no metric for {self.kind} targets; {hint}")
         self.metric = METRICS[self.metric_name]
 
     def losses(self, logits: Tensor, y: Tensor) -> Tensor:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gtricks.ops.kernels.rows import optional, sum_rows
-from gtricks.ops.kernels.simd import LANES, WIDE, Columns, Vector, columns, item, load, store, where_positive, zeros
-from gtricks.ops.kernels.team import Floats, Ints, inlined, Kernel, share
+from gtricks.ops.kernels.simd import LANES, WIDE, Columns, columns, item, load, store, where_positive
+from gtricks.ops.kernels.team import Floats, Ints, Kernel, inlined, share
 
 
 @Kernel
@@ -36,7 +36,7 @@ def index_edges(
 
 
 @inlined
-def edge_weight(weight: Floats, edge: int) -> float:
+def edge_weight(weight: Floats, edge: int) -> np.float32:
     return item(weight, 0, edge) if len(weight) else np.float32(1)
 
 

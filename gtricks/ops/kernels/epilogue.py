@@ -24,7 +24,7 @@ from gtricks.ops.kernels.simd import (
     where_positive,
     zeros,
 )
-from gtricks.ops.kernels.team import Floats, barrier, inlined, Kernel, share
+from gtricks.ops.kernels.team import Floats, Kernel, barrier, inlined, share
 
 NO_NORM, BATCH_STATISTICS, RUNNING_STATISTICS = range(3)
 ACTIVATIONS = (None, "relu", "gelu")
@@ -55,7 +55,7 @@ def _dropped(value: Vector, how: How, offset: int, cols: Columns) -> Vector:
 
 @inlined
 def _moments(x: Floats, first: int, last: int, stats: Floats, row: int) -> None:
-    """Mean and summed squared deviation of `x[first:last]`, merged tile by tile so that a large mean costs no digits."""
+    """Mean and summed squared deviation of `x[first:last]`, merged by tile so that a large mean costs no digits."""
     stats[row : row + 2] = 0
     for top in range(first, last, _TILE):
         bottom = min(top + _TILE, last)

@@ -3,7 +3,7 @@
 from gtricks.ops.kernels.aggregate import edge_weight
 from gtricks.ops.kernels.rows import optional
 from gtricks.ops.kernels.simd import LANES, Columns, columns, exp, load, store, zeros
-from gtricks.ops.kernels.team import Floats, Ints, barrier, inlined, Kernel, share
+from gtricks.ops.kernels.team import Floats, Ints, Kernel, barrier, inlined, share
 
 EPSILON = 1e-6
 

@@ -21,7 +21,7 @@ from gtricks.ops.kernels.simd import (
     store,
     zeros,
 )
-from gtricks.ops.kernels.team import Floats, barrier, helper, inlined, Kernel, share, typed
+from gtricks.ops.kernels.team import Floats, Kernel, helper, inlined, share, typed
 
 _VECTORS = (
     5 if REGISTERS == 32 else 3

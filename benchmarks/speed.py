@@ -1,0 +1,164 @@
+"""Times gtricks beside plain PyTorch Geometric, one process at a time, and prints Markdown tables.
+
+python benchmarks/speed.py                     # everything
+python benchmarks/speed.py zinc-gcn start-up   # or a few
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from gtricks.files import data_folder
+
+HERE = Path(__file__).parent
+GTRICKS = [sys.executable, "-m", "gtricks"]
+# The baseline's workload: our recipe of the same model, and the epochs to time.
+WORKLOADS = {
+    "zinc-gatedgcn": ("gnn_plus/zinc_gatedgcn", 3),
+    "zinc-gcn": ("gnn_plus/zinc_gcn", 3),
+    "zinc-gin": ("gnn_plus/zinc_gin", 3),
+}
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def measured(*command):
+    """A command's JSON output, and its peak memory in megabytes."""
+    environment = {**os.environ, "GTRICKS_DATA": str(data_folder())}
+    with tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=errors, env=environment)
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            errors.seek(0)
+            sys.exit(errors.read())
+    return json.loads(output), usage.ru_maxrss / 1024
+
+
+def ours(recipe, epochs):
+    with tempfile.TemporaryDirectory() as out:
+        return measured(
+            *GTRICKS,
+            "run",
+            recipe,
+            "--set",
+            f"train.epochs={epochs}",
+            "--seeds",
+            1,
+            "--device",
+            "cpu",
+            "--out",
+            out,
+            "--json",
+        )
+
+
+def epochs(names, rounds):
+    heading("Workload", "Plain PyG, s/epoch", "gtricks, s/epoch", "Speed-up", "Plain PyG, MB", "gtricks, MB")
+    for name in names:
+        recipe, count = WORKLOADS[name]
+        ours(recipe, 1)  # downloads, and fills the caches
+        if name.startswith("zinc"):
+            subprocess.run([sys.executable, HERE / "baseline" / "export_zinc.py"], check=True)
+        theirs, mine = [], []
+        for _ in range(rounds):  # in turns, and the best of each, because a shared machine drifts
+            plain, memory = measured(sys.executable, HERE / "baseline" / "plain_pyg.py", name, "--epochs", count)
+            theirs.append((plain["epoch_seconds"], memory))
+            result, memory = ours(recipe, count)
+            mine.append((result["seeds"][0]["epoch_seconds"], memory))
+            assert result["parameters"] == plain["parameters"], "the two models differ"
+        (slow, large), (fast, small) = min(theirs), min(mine)
+        row(name, f"{slow:.3g}", f"{fast:.3g}", f"{slow / fast:.1f}x", f"{large:.0f}", f"{small:.0f}")
+
+
+def seconds(work, rounds):
+    times = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def start_up(rounds):
+    def first_steps(recipe):
+        # A run of one tiny epoch would time the wrong data, so the real run is ended at its first report.
+        script = (
+            "import os, sys; from gtricks import cli; from gtricks.cli.display import Display;"
+            "Display.stepped = lambda *_: os._exit(0); cli.main()"
+        )
+        with tempfile.TemporaryDirectory() as out:
+            subprocess.run([sys.executable, "-c", script, "run", recipe, "--out", out], check=True, capture_output=True)
+
+    heading("From the command, with warm caches", "Seconds")
+    row("`gtricks list`", f"{seconds(lambda: measured(*GTRICKS, 'list', '--json'), 5 * rounds):.2f}")
+    for recipe in ("gatedgcn_plus", "gnn_plus/zinc_gatedgcn"):
+        first_steps(recipe)
+        row(f"the first 16 steps of `{recipe}`", f"{seconds(lambda recipe=recipe: first_steps(recipe), rounds):.1f}")
+
+
+def rwse(rounds):
+    import torch
+    from torch_geometric.data import Data
+    from torch_geometric.transforms import AddRandomWalkPE
+
+    from gtricks.data import Graphs
+    from gtricks_plugins.tricks.rwse import RandomWalkEncoding
+
+    def compare(count, size):
+        torch.manual_seed(0)
+        # Chains with a ring closed at every tenth node, about as sparse as molecules.
+        pairs = [
+            torch.cat(
+                [torch.arange(size).unfold(0, 2, 1), torch.randint(size - 5, (size // 10, 1)) + torch.tensor([0, 5])]
+            ).T
+            for _ in range(count)
+        ]
+        indices = [torch.cat([pair, pair.flip(0)], 1).unique(dim=1) for pair in pairs]
+        graphs, singles = (
+            Graphs.pack([size] * count, indices),
+            [Data(edge_index=each, num_nodes=size) for each in indices],
+        )
+        trick, transform = RandomWalkEncoding(steps=20), AddRandomWalkPE(20)
+        torch.testing.assert_close(trick.prepare(graphs).node["rwse"][:size], transform(singles[0]).random_walk_pe)
+        slow, fast = (
+            seconds(lambda: list(map(transform, singles)), rounds),
+            seconds(lambda: trick.prepare(graphs), 3 * rounds),
+        )
+        row(f"{count:,} graphs of {size} nodes", f"{slow:.3g}", f"{fast:.3g}", f"{slow / fast:.0f}x")
+
+    heading("RWSE, 20 steps", "PyG's transform, s", "gtricks, s", "Speed-up")
+    for count, size in ((5000, 23), (1000, 150), (20, 1500)):
+        compare(count, size)
+
+
+def main():
+    others = {"start-up": start_up, "rwse": rwse}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", help=", ".join([*WORKLOADS, *others]))
+    parser.add_argument("--rounds", type=int, default=2)
+    args = parser.parse_args()
+    names = args.names or [*WORKLOADS, *others]
+    if unknown := set(names) - {*WORKLOADS, *others}:
+        parser.error(f"unknown: {', '.join(unknown)}")
+    if chosen := [name for name in names if name in WORKLOADS]:
+        epochs(chosen, args.rounds)
+    for name in (name for name in names if name in others):
+        others[name](args.rounds)
+
+
+if __name__ == "__main__":
+    main()

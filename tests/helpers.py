@@ -1,0 +1,112 @@
+"""Small generated data, and recipes for it."""
+
+import dataclasses
+import sys
+from pathlib import Path
+from typing import Literal
+
+import pytest
+import torch
+
+from gtricks import cli
+from gtricks.data import Batcher, Dataset, Graphs, Inputs, Shapes, Source, Split
+from gtricks.model.stack import TrickStack
+from gtricks.recipe import Overrides, load_recipe
+from gtricks.train import Learner, Progress
+from gtricks.train.feed import Feed
+from gtricks.train.loop import Trainer
+
+ROOT = Path(__file__).parents[1]
+SIX = ("batch_norm", "dropout", "edge_features", "ffn", "residual", "rwse")
+GNN_PLUS = ("gcn", "gin", "gatedgcn")
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"needs ../shared/{name}, which is not part of the repository")
+    return path
+
+
+class Toy(Source):
+    """Random trees, among them lone nodes, whose targets follow from how many nodes have each colour."""
+
+    task: Literal["regression", "binary", "multilabel", "multiclass"] = "regression"
+    count: int = 60
+    held_out_scale: float = 1.0
+
+    def shapes(self):
+        outputs = {"regression": 1, "binary": 1, "multilabel": 2, "multiclass": 3}[self.task]
+        return Shapes(task=self.task, outputs=outputs, node=Inputs(codes=(3, 2), values=2), edge=Inputs(codes=(2,)))
+
+    def files(self):
+        return []
+
+    def read(self):
+        torch.manual_seed(1)
+        sizes = torch.randint(1, 9, (self.count,)).tolist()
+        trees = [torch.stack([torch.arange(1, n), (torch.rand(n - 1) * torch.arange(1, n)).long()]) for n in sizes]
+        codes = torch.stack([torch.randint(top, (sum(sizes),)) for top in (3, 2)], dim=1)
+        node = {"codes": codes, "values": torch.randn(sum(sizes), 2)}
+        edge = {"codes": torch.randint(2, (2 * (sum(sizes) - self.count), 1))}
+        graphs = Graphs.pack(sizes, [torch.cat([tree, tree.flip(0)], 1) for tree in trees], node, edge)
+        counts = torch.stack([part.bincount(minlength=3) for part in codes[:, 0].split(sizes)]).float()
+        y = {
+            "regression": counts[:, :1] - counts[:, 1:2],
+            "binary": (counts[:, :1] > counts[:, 1:2]).float(),
+            "multilabel": (counts[:, :2] > 1).float().masked_fill(torch.rand(self.count, 2) < 0.2, torch.nan),
+            "multiclass": counts.argmax(1, keepdim=True).float(),
+        }[self.task]
+        split = Split(*torch.arange(self.count).tensor_split([self.count * 11 // 20, self.count * 4 // 5]))
+        y[split.test] *= self.held_out_scale
+        return Dataset(graphs, y, [split])
+
+
+def toy_recipe(backbone="gatedgcn", tricks=SIX, settings=(), data=None, extra=None):
+    """`extra` are trick objects that are not installed."""
+    small = [
+        "backbone.layers=2",
+        "backbone.hidden=12",
+        "train.epochs=3",
+        "train.batch_size=16",
+        f"backbone.name={backbone}",
+    ]
+    changes = Overrides(
+        [*small, *settings], [name for name in tricks if name not in SIX], [name for name in SIX if name not in tricks]
+    )
+    recipe = load_recipe("gatedgcn_plus", changes)
+    return dataclasses.replace(recipe, data=data or Toy(), tricks={**recipe.tricks, **(extra or {})})
+
+
+def prepared(recipe):
+    data = recipe.data.read()
+    return dataclasses.replace(data, graphs=TrickStack(recipe.tricks).prepare(data.graphs))
+
+
+def learner_for(recipe, seed=0):
+    return Learner(recipe, recipe.data.shapes(), seed)
+
+
+def trainer_for(recipe, device="cpu", data=None):
+    data, learner = data or prepared(recipe), learner_for(recipe)
+    feed = Feed(data, data.splits[0], learner.loss.task, recipe.train.batch_size, torch.device(device))
+    return Trainer(learner, recipe.train, feed, Progress(seed=0, split=0))
+
+
+def batch_of(data, ids, **options):
+    ids = torch.as_tensor(ids)
+    return next(
+        Batcher(data.graphs, data.y, torch.device("cpu")).batches(ids, options.pop("size", len(ids)), **options)
+    )
+
+
+def gradients(learner):
+    return {name: torch.zeros_like(p) if p.grad is None else p.grad.clone() for name, p in learner.named_parameters()}
+
+
+def command(capsys, *arguments):
+    """Runs gtricks in this process: (exit status, stdout, stderr)."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stopped:  # noqa: PT012
+        patch.setattr(sys, "argv", ["gtricks", *map(str, arguments)])
+        cli.main()
+    return stopped.value.code, *capsys.readouterr()
