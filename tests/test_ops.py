@@ -218,3 +218,65 @@ def test_random_walks_on_weighted_and_repeated_edges(source, target, weight, exp
     nodes = max(source) + 1
     edges = ops.Edges(torch.tensor(source), torch.tensor(target), nodes, weight=torch.full((len(source),), weight))
     assert ops.random_walks(edges, torch.tensor([0, nodes]), 4)[0].tolist() == [expected] * nodes
+
+
+@given(
+    seeds,
+    rows,
+    rows,
+    st.sampled_from([1, 2, 8]),
+    st.sampled_from([1, 8, 17, 64, 90]),
+    st.tuples(*[st.booleans()] * 6),
+    threads,
+)
+def test_attend(seed, nodes, links, heads, width, flags, team):
+    torch.manual_seed(seed)
+    edges = random_edges(nodes, links, *flags[:2])
+    edges = edges.weighted(*(None if part is None else part * (part > 0.4) for part in (edges.weight, edges.loops)))
+    scale, drop = torch.rand(nodes, 1) + 0.5 if flags[2] else None, ops.Drop(0.3, seed) if flags[3] else None
+    inputs = (
+        torch.randn(nodes, heads * width),
+        torch.randn(2, heads * width) / width**0.5,
+        maybe(flags[4], len(edges), heads),
+        maybe(flags[5], heads * width),
+    )
+    agree(
+        lambda z, vectors, bonus, bias: ops.attend(z, edges, vectors, heads, bonus, scale, drop, bias),
+        *inputs,
+        team=team,
+        tolerance=1e-4,
+    )
+
+
+@given(seeds, rows, widths.filter(lambda width: width > 1), threads)
+def test_layer_norm(seed, count, width, team):
+    torch.manual_seed(seed)
+    agree(
+        ops.layer_norm, torch.randn(count, width) + 5, torch.randn(width), torch.randn(width), team=team, tolerance=2e-4
+    )
+
+
+@given(seeds, rows.filter(bool), widths, st.sampled_from([0, 0.6]), st.booleans(), threads)
+def test_sparse_inputs_give_what_dense_ones_do(seed, count, outputs, rate, taken, team):
+    torch.manual_seed(seed)
+    x = torch.randn(count, 211) * (torch.rand(count, 211) < 0.04)
+    x = ops.take_rows(x, torch.randint(count, (50,))) if taken else x
+
+    def function(x, weight, bias):
+        thinned = ops.epilogue(x, drop=drop) if rate else x
+        return ops.linear(thinned, weight, bias, add=ops.linear(x, weight)), ops.concat(thinned, ops.linear(x, weight))
+
+    drop = ops.Drop(rate, seed)
+    agree(
+        lambda w, b: Fused(function)(x, w, b) if w.dtype is torch.float32 else function(x.double(), w, b),
+        torch.randn(outputs, 211),
+        torch.randn(outputs),
+        team=team,
+    )
+
+
+def test_a_sparse_input_that_changes_is_read_again():
+    x, weight = torch.eye(200), torch.randn(3, 200)
+    ops.linear(x, weight)
+    x[0, 7] = 2
+    torch.testing.assert_close(ops.linear(x, weight), x @ weight.T)

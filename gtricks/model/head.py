@@ -3,7 +3,6 @@
 from itertools import pairwise
 from typing import Literal, Self
 
-import torch
 import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor, nn
@@ -36,10 +35,6 @@ class Head(Options):
         return self
 
 
-def _averaging(members: ops.Edges) -> ops.Edges:
-    return members.weighted(1 / members.total(members.weights(torch.float32))[members.target])
-
-
 class Pool(Block):
     """One row per graph. Padding nodes belong to a padding graph."""
 
@@ -53,7 +48,7 @@ class Pool(Block):
         if self.kind == "max":
             index = batch.members.target[:, None].expand_as(x)
             return x.new_zeros(batch.num_graphs, x.shape[1]).scatter_reduce(0, index, x, "amax", include_self=False)
-        return ops.aggregate(x, batch.members.derived(_averaging) if self.kind == "mean" else batch.members)
+        return ops.aggregate(x, batch.members.derived(ops.Edges.averaging) if self.kind == "mean" else batch.members)
 
 
 class UnitRows(nn.Module):

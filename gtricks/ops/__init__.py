@@ -4,11 +4,14 @@ Each is a plain torch definition, which serves every device and dtype, with a nu
 """
 
 from gtricks.ops.aggregation import aggregate, gated_aggregate
+from gtricks.ops.attention import attend
 from gtricks.ops.dense import add, concat, linear
 from gtricks.ops.edges import Edges
 from gtricks.ops.epilogues import Activation, BatchStatistics, epilogue
 from gtricks.ops.fusion import plain_torch
+from gtricks.ops.layer_norm import layer_norm
 from gtricks.ops.random import Drop, derive_key, hashed
+from gtricks.ops.sparse import take_rows
 from gtricks.ops.tape import each_call
 from gtricks.ops.walks import random_walks
 
@@ -19,13 +22,16 @@ __all__ = [
     "Edges",
     "add",
     "aggregate",
+    "attend",
     "concat",
     "derive_key",
     "each_call",
     "epilogue",
     "gated_aggregate",
     "hashed",
+    "layer_norm",
     "linear",
     "plain_torch",
     "random_walks",
+    "take_rows",
 ]

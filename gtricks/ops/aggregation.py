@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gtricks.ops.edges import Edges, read_edges
+from gtricks.ops.edges import Edges, EdgeWords, read_edges
 from gtricks.ops.fusion import primitive
 from gtricks.ops.kernels.aggregate import aggregate_backward, aggregate_forward
 from gtricks.ops.kernels.gated import EPSILON, gated_backward, gated_forward
@@ -18,8 +18,12 @@ def _learned(x: Tensor, edges: Edges, *_: Any, **__: Any) -> bool:
 
 
 def _aggregate(tape: Tape, x: Any, /, edges: Edges, e: Any = None, bias: Any = None) -> Any:
+    return record_sum(tape, x, read_edges(tape, edges), e, bias)
+
+
+def record_sum(tape: Tape, x: Any, links: EdgeWords, e: Any, bias: Any) -> Any:
     x, e, bias = map(tape.read, (x, e, bias))
-    links, width = read_edges(tape, edges), x.matrix.cols
+    width = x.matrix.cols
     tape.expect("x", x.matrix, links.sources, width)
     tape.expect("e", e.matrix, links.count, width)
     tape.expect("bias", bias.matrix, ONE, width)
@@ -29,7 +33,7 @@ def _aggregate(tape: Tape, x: Any, /, edges: Edges, e: Any = None, bias: Any = N
     def backward(grad: Matrix) -> None:
         # The kernel works by source, so it needs somewhere to put the sources' gradient even if nobody wants it.
         apart = x is e or not x.grad.wanted
-        for_x, for_bias = (ABSENT, tape.new(*x.matrix[1:])) if apart else x.grad.extend(), bias.grad.shares()
+        for_x = (ABSENT, tape.new(*x.matrix[1:])) if apart else x.grad.extend()
         nodes = ABSENT if e.matrix is ABSENT else x.matrix  # only the ReLU needs them
         tape.call(
             aggregate_backward,
@@ -41,11 +45,10 @@ def _aggregate(tape: Tape, x: Any, /, edges: Edges, e: Any = None, bias: Any = N
             *for_x,
             e.matrix,
             *e.grad.extend(),
-            for_bias,
         )
         if apart:
             x.grad.add(for_x[1])
-        bias.grad.add_shares(for_bias)
+        bias.grad.add_rows_of(grad)
 
     return tape.write(backward, (x, e, bias), out)
 

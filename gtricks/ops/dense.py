@@ -7,16 +7,28 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gtricks.ops.aggregation import record_sum
 from gtricks.ops.fusion import primitive
 from gtricks.ops.kernels.matmul import linear_backward, linear_forward
-from gtricks.ops.kernels.rows import add_rows, copy_columns
-from gtricks.ops.program import ONE, Matrix
+from gtricks.ops.kernels.rows import add_rows, copy_columns, transpose
+from gtricks.ops.program import ABSENT, ONE, Matrix
+from gtricks.ops.sparse import read_sparse
 from gtricks.ops.tape import Tape
 
 
+def _transposed(tape: Tape, x: Any) -> Any:
+    x = tape.read(x)
+    out = tape.new(tape.constant(x.matrix.cols), tape.fixed(x.matrix.rows))
+    tape.call(transpose, x.matrix, ABSENT, out)
+    return tape.write(lambda grad: tape.call(transpose, grad, *x.grad.extend()), (x,), out)
+
+
 def _linear(tape: Tape, x: Any, /, weight: Any, bias: Any = None, add: Any = None) -> Any:
+    if (entries := read_sparse(tape, x)) is not None:
+        product = record_sum(tape, _transposed(tape, weight), entries, None, bias)
+        return product if add is None else _add(tape, product, add)
     x, weight, bias, add = map(tape.read, (x, weight, bias, add))
-    rows, outputs = x.matrix.rows, tape.fixed_rows(weight.matrix)
+    rows, outputs = x.matrix.rows, tape.fixed(weight.matrix.rows)
     tape.expect("x", x.matrix, rows, weight.matrix.cols)
     tape.expect("bias", bias.matrix, ONE, outputs)
     tape.expect("add", add.matrix, rows, outputs)

@@ -74,6 +74,23 @@ class Edges:
         """[num_edges, ...] -> [num_nodes, ...]: the plain sum over the edges that enter each node."""
         return values.new_zeros(self.num_nodes, *values.shape[1:]).index_add(0, self.target, values)
 
+    def apart_from_loops(self, dtype: torch.dtype) -> Tensor:
+        """The weights, with 0 for an edge from a node to itself."""
+        return self.weights(dtype) * (self.source != self.target)
+
+    def normalized(self, *, loops: bool, dtype: torch.dtype = torch.float32) -> "Edges":
+        """D^-1/2 A D^-1/2 by the degrees of entering edges; with `loops`, of A with exactly one loop at each node."""
+        weight = self.apart_from_loops(dtype) if loops else self.weights(dtype)
+        degree = self.total(weight) + loops
+        scale = torch.where(degree > 0, degree, torch.inf).rsqrt()
+        return self.weighted(scale[self.source] * weight * scale[self.target], scale.square() if loops else None)
+
+    def averaging(self, dtype: torch.dtype = torch.float32) -> "Edges":
+        """Weights that sum to 1 over the edges that enter a node, if any does."""
+        weight = self.weights(dtype)
+        degree = self.total(weight)
+        return self.weighted(weight / torch.where(degree > 0, degree, 1.0)[self.target])
+
     @property
     def learned(self) -> bool:
         """Whether the weights need gradients, which only the torch definitions give."""
@@ -102,7 +119,16 @@ class Edges:
 
     @functools.cached_property
     def _words(self) -> tuple[list[int], Any]:
-        words, alive = [len(self), self.num_nodes, self.num_sources, *map(Tensor.data_ptr, self.index)], [*self.index]
+        words, alive = (
+            [
+                len(self),
+                len(self) + self.num_nodes,
+                self.num_nodes,
+                self.num_sources,
+                *map(Tensor.data_ptr, self.index),
+            ],
+            [*self.index],
+        )
         if self.learned:
             raise ValueError("edge weights that need gradients cannot be used in a fusable block")
         for part, count in ((self.weight, len(self)), (self.loops, self.num_nodes)):
@@ -120,6 +146,7 @@ class EdgeWords(NamedTuple):
     """Edges on a tape. Kernels get `forward` or `reverse`, then `weight` and perhaps `loops`."""
 
     count: Word  # type: ignore[assignment]
+    slots: Word  # edges and loops
     nodes: Word
     sources: Word
     forward: tuple[Integers, Integers]
@@ -129,12 +156,13 @@ class EdgeWords(NamedTuple):
 
 
 def read_edges(tape: Tape, edges: Edges) -> EdgeWords:
-    count, nodes, sources, *addresses, weight, weighted, loops, looped = tape.read_words(edges)
+    count, slots, nodes, sources, *addresses, weight, weighted, loops, looped = tape.read_words(edges)
     entering, source, leaving, order, ends = (
         Integers(address, ONE) for address in addresses
     )  # kernels never ask their length
     return EdgeWords(
         count,
+        slots,
         nodes,
         sources,
         (entering, source),

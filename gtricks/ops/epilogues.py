@@ -1,5 +1,6 @@
 """What follows a convolution or a linear map: norm, activation, dropout and skip, as one op."""
 
+import functools
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -7,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gtricks.ops.fusion import primitive
+from gtricks.ops.kernels.dropout import drop_entries
 from gtricks.ops.kernels.epilogue import (
     ACTIVATIONS,
     BATCH_STATISTICS,
@@ -17,7 +19,8 @@ from gtricks.ops.kernels.epilogue import (
 )
 from gtricks.ops.program import ABSENT, ONE, THREADS, Matrix
 from gtricks.ops.random import Drop
-from gtricks.ops.tape import Tape
+from gtricks.ops.sparse import read_sparse
+from gtricks.ops.tape import Deferred, Tape
 
 Activation = Literal["relu", "gelu"]
 
@@ -60,6 +63,14 @@ def _epilogue(
     drop: Drop | None = None,
     skip: Any = None,
 ) -> Any:
+    if drop and not (norm or activation or skip is not None) and (entries := read_sparse(tape, x)) is not None:
+        kept = tape.new(entries.count, 1)
+        tape.call(
+            drop_entries, entries.weight, *entries.forward, entries.nodes, entries.sources, *tape.read_words(drop), kept
+        )
+        return Deferred(
+            entries._replace(weight=kept), functools.cache(lambda: _epilogue(tape, tape.read(x), drop=drop))
+        )
     x, skip = tape.read(x), tape.read(skip)
     weight, bias, mean, variance = (tape.read(part) for part in (norm[:4] if norm else [None] * 4))
     rows, width = x.matrix[1:]

@@ -78,11 +78,10 @@ class Program:
         if one != other:
             self._equal[other] = one
 
-    def fixed_rows(self, matrix: Matrix) -> int:
-        """A row count that must stay as it is, such as a weight's."""
-        rows = self.words[matrix.rows]
-        self.expect("", matrix, self.constant(rows), matrix.cols)
-        return rows
+    def fixed(self, word: Word) -> int:
+        """A size that must stay as it is, such as a weight's."""
+        self.expect("", Matrix(ZERO, word, 1), self.constant(self.words[word]), 1)
+        return self.words[word]
 
     def guards(self) -> Ints:
         """[2, pairs] of words that must be equal for the recording to hold."""

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gtricks.ops.kernels.team import Ints, execute, team_size
 from gtricks.ops.program import THREADS, as_table
-from gtricks.ops.tape import Known, Tape, Value
+from gtricks.ops.tape import Deferred, Known, Tape, Value
 
 _IN_PLACE = ContextVar("in_place", default=False)
 _spare: list[Tensor] = []  # the last working memory: fresh memory would have to be faulted in at every step
@@ -44,7 +44,10 @@ class Recording:
     """A finished tape, reduced to what running it again needs."""
 
     def __init__(self, tape: Tape, returned: Any) -> None:
-        parts = returned if isinstance(returned, tuple) else (returned,)
+        parts = [
+            tape.read(part) if isinstance(part, Deferred) else part
+            for part in (returned if isinstance(returned, tuple) else (returned,))
+        ]
         results = list(dict.fromkeys(part for part in parts if isinstance(part, Value)))
         self.single = not isinstance(returned, tuple)
         self.parts = [

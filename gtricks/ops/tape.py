@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from gtricks.ops.kernels.rows import add_rows, sum_shares
+from gtricks.ops.kernels.rows import add_rows, column_sums, sum_shares
 from gtricks.ops.program import ABSENT, ONE, THREADS, Matrix, Program, Word
 
 T = TypeVar("T")
@@ -40,7 +40,14 @@ class Gradient:
 
     def shares(self) -> Matrix:
         """A row for each thread's part of a small gradient, to be passed to `add_shares`."""
-        return self.tape.new(THREADS, self.tape.fixed_rows(self.of) * self.of.cols) if self.wanted else ABSENT
+        return self.tape.new(THREADS, self.tape.fixed(self.of.rows) * self.of.cols) if self.wanted else ABSENT
+
+    def add_rows_of(self, grad: Matrix) -> None:
+        """For a bias."""
+        if self.wanted:
+            shares = self.shares()
+            self.tape.call(column_sums, grad, shares)
+            self.add_shares(shares)
 
     def add_shares(self, shares: Matrix) -> None:
         if self.wanted:
@@ -53,6 +60,14 @@ class Value:
 
     matrix: Matrix
     grad: Gradient
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred:
+    """A sparse value, whose dense form is recorded only if an op asks for it."""
+
+    entries: Any
+    dense: Callable[[], Value]
 
 
 class Known(int):
@@ -117,6 +132,8 @@ class Tape(Program):
         """The matrix in a value, tensor or None, and its gradient."""
         if isinstance(x, Value):
             return x
+        if isinstance(x, Deferred):
+            return x.dense()
         if x is None:
             return Value(ABSENT, Gradient(self, ABSENT, wanted=False))
         place = self.place(x)
@@ -127,7 +144,7 @@ class Tape(Program):
             else:
                 address, height, width = self.read_words(x, matrix_words)
                 matrix = Matrix(address, ONE if x.dim() == 1 else height, cols)
-                self.fixed_rows(Matrix(address, width, 0))
+                self.fixed(width)
             wanted = self.training and x.requires_grad
             self.inputs[place] = Value(matrix, Gradient(self, matrix, wanted=wanted, supplied=wanted))
         return self.inputs[place]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gtricks.ops.kernels.rows import optional, sum_rows
+from gtricks.ops.kernels.rows import optional
 from gtricks.ops.kernels.simd import LANES, WIDE, Columns, columns, item, load, store, where_positive
 from gtricks.ops.kernels.team import Floats, Ints, Kernel, inlined, share
 
@@ -129,7 +129,6 @@ def aggregate_backward(
     e: Floats,
     base_e: Floats,
     grad_e: Floats,
-    for_bias: Floats,
 ) -> None:
     width, index, inputs = grad.shape[1], (leaving, order, ends), (x, base_x, grad_x, e, base_e, grad_e)
     first, last = share(len(grad_x), me, size)
@@ -138,6 +137,3 @@ def aggregate_backward(
             _scatter(grad, index, weight, loops, inputs, node, columns(start, start + WIDE, WIDE))
         for start in range(width // WIDE * WIDE, width, LANES):
             _scatter(grad, index, weight, loops, inputs, node, columns(start, width, LANES))
-    if len(for_bias):
-        first, last = share(len(grad), me, size)
-        sum_rows(grad[first:last], for_bias, me)

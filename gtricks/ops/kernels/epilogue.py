@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from gtricks.ops.kernels.dropout import dropped
 from gtricks.ops.kernels.rows import optional
 from gtricks.ops.kernels.simd import (
     LANES,
@@ -17,7 +18,6 @@ from gtricks.ops.kernels.simd import (
     as_matrix,
     columns,
     exp,
-    hashed,
     load,
     sqrt,
     store,
@@ -42,15 +42,6 @@ def _normal(z: Vector) -> tuple[Vector, Vector]:
     t = 1.0 / (1.0 + 0.2316419 * where_positive(z, z, 0.0 - z))
     tail = density * t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
     return where_positive(z, 1.0 - tail, tail), density
-
-
-@inlined
-def _dropped(value: Vector, how: How, offset: int, cols: Columns) -> Vector:
-    if how[3] == 0:
-        return value
-    return where_positive(
-        hashed(how[2], offset, cols) - np.float32(how[3] - 1), value * np.float32(2**24 / (2**24 - how[3])), 0.0
-    )
 
 
 @inlined
@@ -159,7 +150,7 @@ def epilogue_forward(
                     z = where_positive(z, z, 0.0)
                 elif how[1] == _GELU:
                     z *= _normal(z)[0]
-                store(out, row, cols, _dropped(z, how, row * width, cols) + optional(skip, row, cols))
+                store(out, row, cols, dropped(z, how[2], how[3], row * width, cols) + optional(skip, row, cols))
 
 
 @Kernel
@@ -193,7 +184,10 @@ def epilogue_backward(
             mean, scale, shift = _affine(me, how, norm, stats, cols)
             along, total = zeros(cols), zeros(cols)
             for row in range(top, min(top + _TILE, last)):
-                part, centred = _dropped(load(grad, row, cols), how, row * width, cols), optional(x, row, cols) - mean
+                part, centred = (
+                    dropped(load(grad, row, cols), how[2], how[3], row * width, cols),
+                    optional(x, row, cols) - mean,
+                )
                 z = centred * scale + shift
                 if how[1] == _RELU:
                     part = where_positive(z, part, 0.0)

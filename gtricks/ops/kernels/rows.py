@@ -1,7 +1,22 @@
 """Sums and copies of rows."""
 
-from gtricks.ops.kernels.simd import LANES, WIDE, Columns, Vector, as_matrix, columns, load, store, zeros
+from gtricks.ops.kernels.simd import (
+    LANES,
+    WIDE,
+    Columns,
+    Vector,
+    as_matrix,
+    columns,
+    item,
+    leading,
+    load,
+    scratch,
+    store,
+    zeros,
+)
 from gtricks.ops.kernels.team import Floats, Kernel, inlined, share
+
+_TILE = 16
 
 
 @inlined
@@ -52,3 +67,25 @@ def copy_columns(
         for start in range(0, width, LANES):
             value = load(source, row, columns(source_start + start, source_start + width, LANES))
             store(out, row, columns(out_start + start, out_start + width, LANES), value)
+
+
+@Kernel
+def transpose(me: int, size: int, x: Floats, base: Floats, out: Floats) -> None:
+    """`out = x.T + base`."""
+    first, last = share(len(out), me, size)
+    tile = scratch(_TILE, _TILE)
+    for top in range(first, last, _TILE):
+        height = min(_TILE, last - top)
+        for left in range(0, len(x), _TILE):
+            for col in range(min(_TILE, len(x) - left)):
+                for row in range(height):
+                    tile[row, col] = item(x, left + col, top + row)
+            cols = columns(left, len(x), _TILE)
+            for row in range(height):
+                store(out, top + row, cols, load(tile, row, leading(cols)) + optional(base, top + row, cols))
+
+
+@Kernel
+def column_sums(me: int, size: int, x: Floats, shares: Floats) -> None:
+    first, last = share(len(x), me, size)
+    sum_rows(x[first:last], shares, me)

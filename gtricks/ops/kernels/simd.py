@@ -160,6 +160,31 @@ def leading(_: Any, cols: Any) -> Any:
 
 
 @intrinsic
+def total_of(_: Any, vector: Any) -> Any:
+    """The sum of the lanes of one register."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total = call_external(
+            builder, f"llvm.vector.reduce.fadd.v{LANES}f32", _F32, _F32(-0.0), builder.extract_value(args[0], 0)
+        )
+        total.fastmath.add("reassoc")
+        return total
+
+    return types.float32(_Vector(1)), emit
+
+
+@intrinsic
+def within(_: Any, vector: Any, cols: Any) -> Any:
+    """One register, with zeros for the columns that do not exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        exists = builder.icmp_signed("<", _lane_numbers(0), _splat(builder, builder.extract_value(args[1], 1)))
+        return cgutils.pack_array(builder, [builder.select(exists, builder.extract_value(args[0], 0), _FLOATS(None))])
+
+    return _Vector(1)(_Vector(1), _Columns(1)), emit
+
+
+@intrinsic
 def zeros(_: Any, cols: Any) -> Any:
     return _Vector(cols.count)(cols), lambda *_: ir.ArrayType(_FLOATS, cols.count)(None)
 

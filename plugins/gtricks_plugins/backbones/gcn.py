@@ -36,14 +36,13 @@ class GCN(Backbone):
 
 def _propagating(edges: ops.Edges, kind: Propagation, dtype: torch.dtype) -> ops.Edges:
     if kind == "sum":
-        return edges
-    weight = edges.weights(dtype)
-    if kind == "renormalized":  # exactly one loop a node, whatever the data has
-        weight = weight * (edges.source != edges.target)
-    degree = edges.total(weight) + (kind == "renormalized")
-    scale = torch.where(degree > 0, degree, torch.inf).rsqrt()
-    loops = scale.square() if kind == "renormalized" else torch.ones_like(scale)
-    return edges.weighted(scale[edges.source] * weight * scale[edges.target], loops)
+        return edges.weighted(edges.weight)
+    scaled = edges.normalized(loops=kind == "renormalized", dtype=dtype)
+    return (
+        scaled
+        if kind == "renormalized"
+        else scaled.weighted(scaled.weight, torch.ones(edges.num_nodes, device=edges.source.device))
+    )
 
 
 def _from_edges(edges: ops.Edges) -> ops.Edges:

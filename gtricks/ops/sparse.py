@@ -1,0 +1,65 @@
+"""Wide inputs that are mostly zero, such as bags of words, as edges from columns to rows.
+
+Nothing outside ops knows: dropout and linear maps notice such an input, and skip its zeros.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from gtricks.ops.edges import Edges, EdgeWords, read_edges
+from gtricks.ops.tape import Deferred, Tape
+
+_NARROWEST, _DENSEST = 128, 0.15  # beyond these, the dense product is faster
+_known = WeakIdKeyDictionary()
+
+
+def _entries(x: Tensor) -> Edges:
+    """Found once for a graph that stays the same."""
+    version, entries = _known.get(x, (None, None))
+    if entries is None or version != x._version:
+        rows, cols = x.nonzero().T
+        entries = Edges(cols, rows, len(x), num_sources=x.shape[1], weight=x[rows, cols])
+        _known[x] = x._version, entries
+    return entries  # type: ignore[no-any-return]
+
+
+def take_rows(x: Tensor, rows: Tensor) -> Tensor:
+    """`x[rows]`, without losing what is known about where its zeros are."""
+    taken = x.index_select(0, rows)
+    if _is_sparse(x):
+        entries = _entries(x)
+        starts = entries.index.entering
+        counts = starts[rows + 1] - starts[rows]
+        owners = torch.repeat_interleave(counts)
+        places = torch.arange(len(owners)) + (starts[rows] - counts.cumsum(0) + counts)[owners]
+        _known[taken] = (
+            taken._version,
+            Edges(
+                entries.source[places],
+                owners,
+                len(rows),
+                num_sources=x.shape[1],
+                weight=entries.weights(x.dtype)[places],
+            ),
+        )
+    return taken
+
+
+def _is_sparse(x: Any) -> bool:
+    if not isinstance(x, Tensor) or not x.is_cpu or x.dtype is not torch.float32 or x.requires_grad or x.is_inference():
+        return False
+    return x.dim() == 2 and x.shape[1] >= _NARROWEST and (x in _known or int(x.count_nonzero()) < _DENSEST * x.numel())
+
+
+def read_sparse(tape: Tape, x: Any) -> EdgeWords | None:
+    """The entries of `x`, if it is an input that is worth taking that way."""
+    if isinstance(x, Deferred):
+        return x.entries  # type: ignore[no-any-return]
+    if not _is_sparse(x):
+        return None
+    entries = read_edges(tape, tape.compute(_entries, (x,)))
+    tape.fixed(entries.sources)
+    return entries
