@@ -22,6 +22,11 @@ WORKLOADS = {
     "zinc-gatedgcn": ("gnn_plus/zinc_gatedgcn", 3),
     "zinc-gcn": ("gnn_plus/zinc_gcn", 3),
     "zinc-gin": ("gnn_plus/zinc_gin", 3),
+    "cora-gcn": ("tuned_gnn/cora_gcn", 30),
+    "minesweeper-gcn": ("tuned_gnn/minesweeper_gcn", 20),
+    "minesweeper-sage": ("tuned_gnn/minesweeper_sage", 20),
+    "minesweeper-gat": ("tuned_gnn/minesweeper_gat", 20),
+    "cora-graph-mlp": ("graph_mlp/cora", 30),
 }
 
 

@@ -35,12 +35,27 @@ class Trick(Options):
     phase: ClassVar[int] = 0
 
 
+@hookspec
+def check(setup: Setup) -> None:
+    """Raise `Refusal` here if the data or the backbone do not suit. It runs before every other hook."""
+
+
 # Input encoding
 
 
 @hookspec
 def prepare(graphs: Graphs) -> Graphs | None:
     """Return the graphs with new fields or edges. They hold no labels. Runs once per data set; the result is cached."""
+
+
+@hookspec
+def add_features(setup: Setup) -> Encoding | None:
+    """More columns of numeric node features, made by `module(batch)`."""
+
+
+@hookspec
+def transform_features(setup: Setup) -> nn.Module | None:
+    """A module that acts on the node features before the encoder, or on the embedding of categorical ones."""
 
 
 @hookspec
@@ -85,6 +100,11 @@ def wrap_layer(site: Site) -> nn.Module | None:
     """
 
 
+@hookspec
+def readout(setup: Setup) -> Encoding | None:
+    """Exclusive. `module(states, batch)` makes the head's input from the list of every layer's node states."""
+
+
 # Loss
 
 
@@ -98,12 +118,17 @@ def loss_term(setup: Setup) -> nn.Module | None:
     """`module(output, batch)` is a scalar to add to the loss; `output` has the logits and the node embeddings."""
 
 
-# Training step
+# Training step and prediction
 
 
 @hookspec
 def wrap_prediction(setup: Setup) -> nn.Module | None:
     """`module(predict, batch)` returns an `Output`, as `predict(batch)` does. Training and evaluation both use it."""
+
+
+@hookspec
+def refine(setup: Setup) -> nn.Module | None:
+    """`module(predictions, batch)` improves the final values or probabilities, once the best epoch has been chosen."""
 
 
 @hookspec

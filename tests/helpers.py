@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from gtricks import cli
-from gtricks.data import Batcher, Dataset, Graphs, Inputs, Shapes, Source, Split
+from gtricks.data import Batcher, Dataset, Graphs, Inputs, Shapes, Source, Split, one_graph, stratified_split
 from gtricks.model.stack import TrickStack
 from gtricks.recipe import Overrides, load_recipe
 from gtricks.train import Learner, Progress
@@ -89,15 +89,16 @@ def learner_for(recipe, seed=0):
 
 def trainer_for(recipe, device="cpu", data=None):
     data, learner = data or prepared(recipe), learner_for(recipe)
-    feed = Feed(data, data.splits[0], learner.loss.task, recipe.train.batch_size, torch.device(device))
+    batcher = Batcher(data.graphs, recipe.data.shapes().level, torch.device(device))
+    feed = Feed(batcher, data.y, data.splits[0], learner.loss.task, recipe.train.batch_size)
     return Trainer(learner, recipe.train, feed, Progress(seed=0, split=0))
 
 
-def batch_of(data, ids, **options):
+def batch_of(data, ids=(0,), **options):
+    """With every label."""
     ids = torch.as_tensor(ids)
-    return next(
-        Batcher(data.graphs, data.y, torch.device("cpu")).batches(ids, options.pop("size", len(ids)), **options)
-    )
+    batcher = Batcher(data.graphs, "graph" if len(data.y) == len(data.graphs) else "node", torch.device("cpu"))
+    return next(batcher.batches(ids, options.pop("size", len(ids)), data.y, **options))
 
 
 def gradients(learner):
@@ -110,3 +111,41 @@ def command(capsys, *arguments):
         patch.setattr(sys, "argv", ["gtricks", *map(str, arguments)])
         cli.main()
     return stopped.value.code, *capsys.readouterr()
+
+
+class Communities(Source):
+    """One graph, in which neighbours mostly share a class."""
+
+    task: Literal["regression", "binary", "multilabel", "multiclass"] = "multiclass"
+    nodes: int = 90
+    features: int = 5
+    purity: float = 0.9
+    scrambled: tuple[str, ...] = ()  # the parts whose labels are shuffled
+
+    def shapes(self):
+        outputs = {"regression": 1, "binary": 1, "multilabel": 2, "multiclass": 3}[self.task]
+        return Shapes(level="node", task=self.task, outputs=outputs, node=Inputs(values=self.features))
+
+    def files(self):
+        return []
+
+    def read(self):
+        torch.manual_seed(2)
+        classes, source = torch.arange(self.nodes) % 3, torch.arange(self.nodes - 1).repeat(4)  # the last is alone
+        target = (
+            3 * torch.randint(self.nodes // 3 - 1, source.shape)
+            + (source + (torch.rand(len(source)) > self.purity)) % 3
+        )
+        values = torch.randn(self.nodes, self.features) + (classes[:, None] == torch.arange(self.features))
+        y = {
+            "regression": classes[:, None] - 0.5,
+            "binary": classes[:, None] == 0,
+            "multilabel": (classes[:, None] == torch.arange(2))
+            .float()
+            .masked_fill(torch.rand(self.nodes, 2) < 0.1, torch.nan),
+            "multiclass": classes[:, None],
+        }[self.task].float()
+        split = stratified_split(classes)
+        for part in self.scrambled:
+            y[getattr(split, part)] = y[getattr(split, part).roll(1)]
+        return one_graph(values, torch.stack([source, target]), y, [split])

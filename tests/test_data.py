@@ -36,7 +36,7 @@ def unpacked(graphs, row):
 
 @given(st.lists(st.integers(0, 59), min_size=1, max_size=20), st.integers(1, 8), st.booleans())
 def test_batches_equal_pygs(ids, size, padded):
-    batches = Batcher(TOY.graphs, TOY.y, torch.device("cpu")).batches(torch.tensor(ids), size, padded=padded)
+    batches = Batcher(TOY.graphs, "graph", torch.device("cpu")).batches(torch.tensor(ids), size, TOY.y, padded=padded)
     for batch, chosen in zip(batches, torch.tensor(ids).split(size), strict=True):
         theirs = Batch.from_data_list([unpacked(TOY.graphs, row) for row in chosen])
         nodes, edges, graphs = (batch.mask(rows) if padded else slice(None) for rows in ("node", "edge", "graph"))
@@ -50,7 +50,7 @@ def test_batches_equal_pygs(ids, size, padded):
 
 def test_padded_batches_have_few_shapes():
     data = Toy(count=3000).read()
-    batches = Batcher(data.graphs, data.y, torch.device("cpu")).batches(torch.arange(2900), 100, padded=True)
+    batches = Batcher(data.graphs, "graph", torch.device("cpu")).batches(torch.arange(2900), 100, data.y, padded=True)
     assert len({(batch.num_nodes, len(batch.edges), batch.num_graphs) for batch in batches}) <= 6
 
 
@@ -152,7 +152,7 @@ def test_a_pickle_cannot_run_code(zinc_folder):
             return os.mkdir, ("made",)
 
     (zinc_folder / "val.pickle").write_bytes(pickle.dumps(Harmful()))
-    with pytest.raises(InputError, match=r"val.pickle.*mkdir"):
+    with pytest.raises(InputError, match=r"zinc/raw.*mkdir"):
         load_dataset(ZINC())
     assert not Path("made").exists()
 

@@ -111,6 +111,10 @@ def test_outside_tricks_change_training_and_repeat(names):
     assert run(recipe)["val"] == run(recipe)["val"] != run(toy_recipe())["val"]
 
 
+def test_a_fusable_wrapper_around_a_layer_that_is_not():
+    assert run(toy_recipe(tricks=["drop_edge"], extra={"mine": TorchDropout()}))["status"] == "done"
+
+
 def test_a_wrapped_step_adds_up_weighted_gradients():
     class Halves(Trick):
         @hookimpl

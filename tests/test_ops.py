@@ -236,7 +236,7 @@ def test_attend(seed, nodes, links, heads, width, flags, team):
     scale, drop = torch.rand(nodes, 1) + 0.5 if flags[2] else None, ops.Drop(0.3, seed) if flags[3] else None
     inputs = (
         torch.randn(nodes, heads * width),
-        torch.randn(2, heads * width) / width**0.5,
+        torch.randn(1 + seed % 2, heads * width) / width**0.5,
         maybe(flags[4], len(edges), heads),
         maybe(flags[5], heads * width),
     )

@@ -118,7 +118,7 @@ def test_the_model_is_an_ordinary_module():
     recipe = toy_recipe()
     batch, model = batch_of(prepared(recipe), range(16)), learner_for(recipe).model.eval()
     one, two = model(batch).logits, model(batch).logits  # two passes alive at once
-    grads = [torch.autograd.grad(out.sum(), model.network.encoder.inputs.table)[0] for out in (one, two)]
+    grads = [torch.autograd.grad(out.sum(), model.network.encoder.inputs.embedding.table)[0] for out in (one, two)]
     assert grads[0].equal(grads[1])
     assert all(parameter.grad is None for parameter in model.parameters())
     with torch.inference_mode():

@@ -73,15 +73,9 @@ def test_test_labels_reach_no_weight():
 
 
 def test_no_batch_holds_a_held_out_label():
-    feed = trainer_for(toy_recipe()).feed
-    seen = []
-
-    class Spy(torch.nn.Module):
-        def forward(self, batch):
-            seen.append(batch.y)
-            return type("Output", (), {"logits": torch.zeros_like(batch.y)})
-
-    feed.score(Spy(), "val"), feed.score(Spy(), "test")
+    trainer, seen = trainer_for(toy_recipe()), []
+    trainer.learner.model.register_forward_pre_hook(lambda _, args: seen.append(args[0].y))
+    trainer.feed.validate(trainer.learner), trainer.feed.score(trainer.learner, "test")
     assert len(torch.cat(seen)) == 27
     assert torch.cat(seen).isnan().all()
 
@@ -106,7 +100,9 @@ def test_a_last_batch_of_one_atom_trains(backbone):
     assert all(value.isfinite().all() for value in trainer.learner.state_dict().values())
 
 
-@pytest.mark.parametrize(("name", "oracle"), [("adamw", torch.optim.AdamW), ("adam", torch.optim.Adam)])
+@pytest.mark.parametrize(
+    ("name", "oracle"), [("adamw", torch.optim.AdamW), ("adam", torch.optim.Adam), ("rmsprop", torch.optim.RMSprop)]
+)
 @pytest.mark.parametrize("clip", [0, 0.1])
 def test_updates_equal_torchs_optimizers(name, oracle, clip):
     settings = [

@@ -107,10 +107,10 @@ def _show_recipe(recipe: "Recipe", as_json: bool) -> None:
     network = learner.model.network
     parts: list[tuple[str, Any]] = [("encoder", network.encoder.children())]
     for number, (layer, wrappers) in enumerate(zip(network.body.layers, network.body.wrappers, strict=True), 1):
-        parts += [(f"layer {number}", [wrappers, layer.conv, layer.node])]
+        parts += [(f"layer {number}", [wrappers, layer.before, layer.conv, layer.node, layer.closing])]
         parts += [(f"layer {number} edges", [layer.edge])] if layer.edge is not None else []
     stack: list[dict[str, Any]] = []
-    for place, modules in [*parts, ("head", [network.head])]:
+    for place, modules in [*parts, ("head", filter(None, [network.body.readout, network.head]))]:
         modules = list(modules)
         size = sum(parameter.numel() for module in modules for parameter in module.parameters())
         stack.append(

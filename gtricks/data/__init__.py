@@ -5,7 +5,9 @@ from gtricks.data.dataset import Dataset, Inputs, Shapes, Source, Split
 from gtricks.data.download import fetch
 from gtricks.data.graphs import Graphs
 from gtricks.data.molecules import ATOM_INPUTS, BOND_INPUTS, molecule_graphs, scaffold
-from gtricks.data.splits import grouped_split
+from gtricks.data.pickles import load_pickle
+from gtricks.data.single import one_graph
+from gtricks.data.splits import grouped_split, stratified_split
 
 __all__ = [
     "ATOM_INPUTS",
@@ -21,6 +23,9 @@ __all__ = [
     "Split",
     "fetch",
     "grouped_split",
+    "load_pickle",
     "molecule_graphs",
+    "one_graph",
     "scaffold",
+    "stratified_split",
 ]

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor
 
+from gtricks.data.dataset import Level
 from gtricks.data.graphs import Fields, Graphs
 from gtricks.ops import Edges
 
@@ -49,20 +50,40 @@ def _room(count: int) -> int:
 
 
 class Batcher:
-    """Holds graphs and training labels on a device. Sizes are worked out on the host, so nothing waits for it."""
+    """Holds graphs on a device. Sizes are worked out on the host, so nothing waits for it."""
 
-    def __init__(self, graphs: Graphs, y: Tensor, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, graphs: Graphs, level: Level, device: torch.device) -> None:
+        self.level, self.device = level, device
         self._graphs = Graphs.from_tensors({name: rows.to(device) for name, rows in graphs.tensors().items()})
-        self._y = y.to(device)
         self._firsts = torch.stack([graphs.node_ptr, graphs.edge_ptr])
         self._sizes = self._firsts.diff()
+        self._whole: Batch | None = None
+        if len(graphs) == 1:  # nothing to gather, and what is derived from its edges lasts
+            held, nodes = self._graphs, torch.arange(graphs.num_nodes, device=device)
+            edges = Edges(*held.edge_index.unbind(), len(nodes), weight=held.edge.get("weight"))
+            members = Edges(nodes, torch.zeros_like(nodes), 1, num_sources=len(nodes))
+            self._whole = Batch(edges, members, held.node, held.edge, held.graph, nodes[:0])
 
-    def batches(self, ids: Tensor, size: int, *, padded: bool = False) -> Iterator[Batch]:
-        """The graphs `ids` in order, `size` at a time.
+    def graphs_in(self, nodes: int) -> int:
+        """How many graphs have about that many nodes."""
+        return max(1, nodes * self._sizes.shape[1] // max(int(self._firsts[0, -1]), 1))
+
+    def locate(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The graphs that hold these labelled rows, and the rows' places among the outputs for those graphs."""
+        if self.level == "graph":
+            return rows, torch.arange(len(rows))
+        graphs, owners = (torch.searchsorted(self._firsts[0], rows, right=True) - 1).unique(return_inverse=True)
+        sizes = self._sizes[0, graphs]
+        return graphs, rows + (sizes.cumsum(0) - sizes - self._firsts[0, graphs])[owners]
+
+    def batches(self, ids: Tensor, size: int, y: Tensor, *, padded: bool = False) -> Iterator[Batch]:
+        """The graphs `ids` in order, `size` at a time, with their rows of `y`.
 
         Padding is one more graph at the end that holds all spare nodes and edges; its edges weigh nothing.
         """
+        if self._whole is not None:
+            yield self._whole.replace(y=y)
+            return
         slots = size + 1 if padded else size
         count = -(-len(ids) // size)
         places = torch.arange(count * size).view(count, size)
@@ -78,9 +99,9 @@ class Batcher:
         shifts = self._firsts[:, chosen] - sizes.cumsum(2) + sizes
         plan = torch.cat([chosen[None], real[None], sizes, shifts]).transpose(0, 1).to(self.device)
         for index, (nodes, edges) in enumerate(sizes.sum(2).T.tolist()):
-            yield self._gather(plan[index, :, : slots if padded else len(ids) - index * size], nodes, edges, padded)
+            yield self._gather(plan[index, :, : slots if padded else len(ids) - index * size], nodes, edges, y, padded)
 
-    def _gather(self, plan: Tensor, nodes: int, edges: int, padded: bool) -> Batch:
+    def _gather(self, plan: Tensor, nodes: int, edges: int, y: Tensor, padded: bool) -> Batch:
         graphs = self._graphs
         ids, real, node_counts, edge_counts, node_shifts, edge_shifts = plan.unbind()
         node_numbers = torch.arange(nodes, device=self.device)
@@ -88,11 +109,11 @@ class Batcher:
         edge_owner = torch.repeat_interleave(edge_counts, output_size=edges)
         node_rows = node_shifts.index_select(0, node_owner).add_(node_numbers)
         edge_rows = edge_shifts.index_select(0, edge_owner).add_(torch.arange(edges, device=self.device))
-        y, masks = self._y.index_select(0, ids), None
+        masks = None
         if padded:
             masks = {"node": real[node_owner] > 0, "edge": real[edge_owner] > 0, "graph": real > 0}
             node_rows, edge_rows = node_rows * masks["node"], edge_rows * masks["edge"]
-            y = torch.where(masks["graph"][:, None], y, torch.nan)
+        y = y.index_select(0, ids if self.level == "graph" else node_rows)
         node, edge, graph = (
             {name: values.index_select(0, rows) for name, values in fields.items()}
             for fields, rows in ((graphs.node, node_rows), (graphs.edge, edge_rows), (graphs.graph, ids))
@@ -101,6 +122,7 @@ class Batcher:
         source, target = (ends.index_select(0, edge_rows).sub_(shift) for ends in graphs.edge_index)
         weight = edge.get("weight")
         if masks:
+            y = torch.where(masks[self.level][:, None], y, torch.nan)
             source, target = (torch.where(masks["edge"], ends, nodes - 1) for ends in (source, target))
             weight = masks["edge"].float() if weight is None else weight * masks["edge"]
         members = Edges(node_numbers, node_owner, len(ids), num_sources=nodes)

@@ -5,9 +5,13 @@ import functools
 import hashlib
 import inspect
 import json
+import os
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
+from pickle import UnpicklingError
+from zipfile import BadZipFile
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -15,6 +19,7 @@ from torch import Tensor
 
 from gtricks.data.dataset import Dataset, Source, Split
 from gtricks.data.graphs import Graphs
+from gtricks.errors import InputError
 from gtricks.files import atomic, cache_folder
 from gtricks.options import Options
 
@@ -22,8 +27,11 @@ Stored = tuple[dict[str, Tensor], dict[str, str]]  # tensors, and texts
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], texts: dict[str, str] | None = None) -> None:
-    # safetensors refuses tensors that share memory, and only views can.
-    separate = {name: (rows.clone() if rows._is_view() else rows).contiguous() for name, rows in tensors.items()}
+    separate, seen = {}, set()
+    for name, rows in tensors.items():  # safetensors refuses tensors that share memory
+        memory = rows.untyped_storage().data_ptr()
+        separate[name] = (rows.clone() if memory in seen else rows).contiguous()
+        seen.add(memory)
     with atomic(path) as partial:
         try:
             save_file(separate, partial, texts)
@@ -74,8 +82,24 @@ def _cached(plugin: Options, inputs: str, make: Callable[[], Stored]) -> Stored:
 
 
 def load_dataset(source: Source) -> Dataset:
+    paths = source.files()
+
     def read() -> Stored:
-        data = source.read()
+        try:
+            data = source.read()
+            data.check(source.shapes())
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            EOFError,
+            OSError,
+            UnpicklingError,
+            BadZipFile,
+            zlib.error,
+        ) as error:
+            where = os.path.commonpath(paths) if paths else type(source).__name__
+            raise InputError(f"{where} does not hold the data that is due ({error}); replace or delete it") from error
         splits = {
             f"split.{index}.{name}": rows
             for index, split in enumerate(data.splits)
@@ -86,7 +110,7 @@ def load_dataset(source: Source) -> Dataset:
             "splits": str(len(data.splits)),
         }
 
-    tensors, texts = _cached(source, _digest_files(source.files()) + "".join(map(version, source.libraries)), read)
+    tensors, texts = _cached(source, _digest_files(paths) + "".join(map(version, source.libraries)), read)
     splits = [
         Split(*(tensors[f"split.{index}.{name}"] for name in Split._fields)) for index in range(int(texts["splits"]))
     ]

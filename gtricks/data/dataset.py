@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
 from gtricks.data.graphs import Graphs
 from gtricks.options import Options
 
+Level = Literal["graph", "node"]
 TaskKind = Literal["regression", "binary", "multilabel", "multiclass"]
 
 
@@ -26,7 +28,8 @@ class Inputs(Options):
 class Shapes(Options):
     """All that building a model needs to know of a data set."""
 
-    level: Literal["graph"] = "graph"
+    level: Level = "graph"
+    """What the targets belong to."""
     task: TaskKind
     outputs: int = 1
     """Targets, or classes if the task is multiclass."""
@@ -50,6 +53,25 @@ class Dataset:
     y: Tensor  # float32 [rows, targets], NaN where unknown; one column of class numbers if multiclass
     splits: Sequence[Split]
     notes: Sequence[str] = ()  # what users should hear before training, such as rows left out
+
+    def check(self, shapes: Shapes) -> None:
+        """Raises ValueError if the contents are not what the shapes promise."""
+        rows = len(self.graphs) if shapes.level == "graph" else self.graphs.num_nodes
+        if self.y.shape != (rows, 1 if shapes.task == "multiclass" else shapes.outputs):
+            raise ValueError(f"the labels have shape {list(self.y.shape)}, for {rows} {shapes.level}s")
+        classes = {"regression": None, "multiclass": shapes.outputs}.get(shapes.task, 2)
+        if classes and not torch.isin(self.y.nan_to_num(), torch.arange(classes)).all():
+            raise ValueError(f"a label is not a whole number from 0 to {classes - 1}")
+        for level, inputs in (("node", shapes.node), ("edge", shapes.edge)):
+            fields = getattr(self.graphs, level)
+            if inputs.values and not (fields["values"].shape[1] == inputs.values and fields["values"].sum().isfinite()):
+                raise ValueError(f"a {level} should have {inputs.values} finite values")
+            if inputs.codes and not ((fields["codes"] >= 0) & (fields["codes"] < torch.tensor(inputs.codes))).all():
+                raise ValueError(f"a {level} has a code outside its table")
+        for split in self.splits:
+            used = torch.cat(split)
+            if len(used.unique()) < len(used) or not 0 <= used.min() <= used.max() < rows:
+                raise ValueError("a split uses a row twice, or one that does not exist")
 
 
 class Source(Options):

@@ -2,9 +2,10 @@
 
 from gtricks.model.backbone import Backbone
 from gtricks.model.block import Block
-from gtricks.model.chain import BatchNorm, Chain, Dropout, Skip, activation
-from gtricks.model.encoders import InputEncoder
+from gtricks.model.chain import BatchNorm, Chain, Dropout, LayerNorm, Skip, activation
+from gtricks.model.encoders import Encoder, InputEncoder
 from gtricks.model.head import Head, Pool
+from gtricks.model.labels import Labels
 from gtricks.model.layer import States
 from gtricks.model.network import Model, Output
 from gtricks.model.randomness import RandomBlock
@@ -16,9 +17,12 @@ __all__ = [
     "Block",
     "Chain",
     "Dropout",
+    "Encoder",
     "Encoding",
     "Head",
     "InputEncoder",
+    "Labels",
+    "LayerNorm",
     "Model",
     "Output",
     "Pool",

@@ -1,7 +1,7 @@
 """The base of backbone plugins. A backbone is only its convolution, and what it declares."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 from torch import nn
@@ -19,6 +19,8 @@ class Backbone(Options):
     """The keys of a recipe's [backbone] table that every backbone has. A plugin's own options are further fields."""
 
     takes_edge_features: ClassVar[bool] = False
+    uses_edges: ClassVar[bool] = True
+    attends: ClassVar[bool] = False  # and so reads the node field attention_scale, if there is one
     ends_in_mlp: ClassVar[bool] = False
 
     layers: int = Field(4, ge=1, le=1000)
@@ -27,6 +29,10 @@ class Backbone(Options):
     """The width of node and edge states."""
     activation: Activation = "relu"
     """Used after the convolution, in the head and by tricks."""
+    order: Literal["norm_first", "activation_first", "pre_activation"] = "norm_first"
+    """Whether the norm or the activation follows the convolution, or both, and dropout, come before it."""
+    bare_last: bool = False
+    """Whether the last layer is only its convolution and skip. It always is when head.kind is none."""
 
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
@@ -40,6 +46,10 @@ class Backbone(Options):
 
         `e` is None unless `site.has_edge_state`. The edge result counts only if `updates_edges`, else may be None.
         """
+
+    def adds_loops(self) -> bool:
+        """Whether it gives each node exactly one loop, whatever the graph has."""
+        return False
 
     def updates_edges(self) -> bool:
         return False

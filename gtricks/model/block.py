@@ -92,7 +92,12 @@ def _suits_kernels(args: tuple[Any, ...]) -> bool:
     batch = next((arg for arg in args if isinstance(arg, Batch)), None)
     if batch is None or not batch.y.is_cpu or batch.real is not None or batch.edges.learned:
         return False
-    return all(arg.dtype is torch.float32 and arg.dim() == 2 for arg in args if isinstance(arg, torch.Tensor))
+    if any(map(callable, args)):  # a wrapper: only its parent knows whether what it wraps can be fused
+        return False
+    tensors = (
+        each for arg in args for each in (arg if isinstance(arg, list) else [arg]) if isinstance(each, torch.Tensor)
+    )
+    return all(tensor.dtype is torch.float32 and tensor.dim() == 2 for tensor in tensors)
 
 
 def _hook_tables(module: nn.Module) -> tuple[dict[int, Any], ...]:

@@ -36,6 +36,20 @@ class BatchNorm(Block):
         return ops.epilogue(x, self.statistics(batch))
 
 
+class LayerNorm(Block):
+    """As `nn.LayerNorm`: each row by itself."""
+
+    fusable = handles_padding = True
+
+    def __init__(self, width: int, eps: float = 1e-5) -> None:
+        super().__init__()
+        self.eps = eps
+        self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        return ops.layer_norm(x, self.weight, self.bias, self.eps)
+
+
 class Dropout(RandomBlock):
     fusable = handles_padding = True
 

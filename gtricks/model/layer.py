@@ -23,17 +23,23 @@ def wrapped(inner: Callable[..., Any], wrappers: Iterable[nn.Module]) -> Callabl
     return inner
 
 
-def _slots(site: Site) -> Chain:
-    stack, place = site.setup._stack, (site.layer, site.rows)
-    after = stack.collect("after_slot", *place, site=site)  # first, so that the norm slot can see `inner_norms`
-    norm, dropout, skip = (
-        stack.exclusive(hook, *place, site=site) for hook in ("norm_slot", "dropout_slot", "skip_slot")
+def _nonlinearity(site: Site) -> dict[str, nn.Module | None]:
+    backbone = site.setup.backbone
+    norm, dropout = (
+        site.setup._stack.exclusive(hook, site.layer, site.rows, site=site) for hook in ("norm_slot", "dropout_slot")
     )
-    slots = {
-        "norm": norm,
-        "activation": activation(site.setup.backbone.activation_after_convolution()),
-        "dropout": dropout,
-    }
+    act = activation(backbone.activation_after_convolution())
+    first = (
+        {"activation": act, "norm": norm} if backbone.order == "activation_first" else {"norm": norm, "activation": act}
+    )
+    return {**first, "dropout": dropout}
+
+
+def _slots(site: Site, *, nonlinear: bool, bare: bool = False) -> Chain:
+    stack, place = site.setup._stack, (site.layer, site.rows)
+    # First, so that the norm slot can see `inner_norms`.
+    after = {} if bare else stack.collect("after_slot", *place, site=site)
+    slots, skip = _nonlinearity(site) if nonlinear and not bare else {}, stack.exclusive("skip_slot", *place, site=site)
     slots = {"skip": skip, **slots} if skip is not None and skip.before_norm else {**slots, "skip": skip}
     return Chain(**slots, **{f"after_{name}": module for name, module in after.items()})
 
@@ -43,33 +49,50 @@ class Layer(Block):
 
     def __init__(self, site: Site) -> None:
         super().__init__()
-        backbone = site.setup.backbone
+        backbone, last = site.setup.backbone, site.layer == site.setup.backbone.layers - 1
+        before, bare = backbone.order == "pre_activation", site.is_output or (last and backbone.bare_last)
+        self.before = Chain(**_nonlinearity(replace(site, width=site.in_width, inner=True)) if before else {})
         with seeded(site.setup._stack.seed, "convolution", site.layer):
             self.conv = backbone.convolution(site)
-        self.node = _slots(site)
-        updates_edges = site.has_edge_state and backbone.updates_edges()
-        self.edge = _slots(replace(site, rows="edge", inner_norms=[])) if updates_edges else None
+        self.node = _slots(site, nonlinear=not before, bare=bare)
+        updates_edges = site.has_edge_state and backbone.updates_edges() and not bare
+        self.edge = (
+            _slots(replace(site, rows="edge", in_width=site.width, inner_norms=[]), nonlinear=True)
+            if updates_edges
+            else None
+        )
         # Nothing reads the last edge state. Its weights exist all the same, as in the published parameter counts.
-        self.passes_edges_on = updates_edges and site.layer < backbone.layers - 1
+        self.passes_edges_on = not last
+        # With pre-activation, the last convolution has no next layer to begin with the nonlinearity.
+        self.closing = Chain(
+            **_nonlinearity(replace(site, layer=site.layer + 1, inner=True)) if before and last and not bare else {}
+        )
 
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> States:
-        nodes, edges = self.conv(x, e, batch)
-        return self.node(nodes, batch, x), self.edge(
-            edges, batch, e
-        ) if self.edge is not None and self.passes_edges_on else e
+        nodes, edges = self.conv(self.before(x, batch), e, batch)
+        if self.edge is not None and self.passes_edges_on:
+            e = self.edge(edges, batch, e)
+        return self.closing(self.node(nodes, batch, x), batch), e
 
 
 class Layers(Block):
     fusable = handles_padding = True
 
-    def __init__(self, sites: Iterable[Site]) -> None:
+    def __init__(self, sites: Iterable[Site], readout: nn.Module | None) -> None:
         super().__init__()
-        self.layers, self.wrappers = nn.ModuleList(), nn.ModuleList()
+        self.gives_logits = False
+        self.layers, self.wrappers, self.readout = nn.ModuleList(), nn.ModuleList(), readout
         for site in sites:
             self.layers.append(Layer(site))
+            self.gives_logits = site.is_output
             self.wrappers.append(nn.ModuleDict(site.setup._stack.collect("wrap_layer", site.layer, site=site)))
 
-    def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> Tensor:
+    def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> tuple[Tensor, Tensor]:
+        """What the head reads, and the node embeddings: the same, unless the last layer itself gives the logits."""
+        states, previous = [], x
         for layer, wrappers in zip(self.layers, self.wrappers, strict=True):
-            x, e = wrapped(layer, wrappers.children())(x, e, batch)
-        return x
+            previous, (x, e) = x, wrapped(layer, wrappers.children())(x, e, batch)
+            if self.readout is not None:
+                states.append(x)
+        x = x if self.readout is None else self.readout(states, batch)
+        return x, previous if self.gives_logits else x

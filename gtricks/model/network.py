@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from gtricks.data import Batch
 from gtricks.model.block import Block
-from gtricks.model.encoders import Encoder
+from gtricks.model.encoders import Encoder, FirstStates
 from gtricks.model.head import Head, build_head
 from gtricks.model.layer import Layers, wrapped
 from gtricks.model.randomness import seeded
@@ -16,42 +16,63 @@ from gtricks.model.stack import refusal
 
 class Output(NamedTuple):
     logits: Tensor  # [rows, outputs]
-    embedding: Tensor  # [num_nodes, width]: what the head read
+    embedding: Tensor  # [num_nodes, width]: the last node states before the logits
 
 
 class Network(Block):
     fusable = handles_padding = True
 
-    def __init__(self, setup: Setup, head: Head) -> None:
+    def __init__(self, setup: Setup, encoder: Encoder, head: Head) -> None:
         super().__init__()
-        stack, hidden, depth = setup._stack, setup.hidden, setup.backbone.layers
-        nodes, edges = stack.collect("encode_nodes", setup=setup), stack.collect("encode_edges", setup=setup)
-        if edges and not setup.backbone.takes_edge_features:
-            raise refusal(next(iter(edges)), "this backbone takes no edge features")
-        with seeded(stack.seed, "encoder"):
-            self.encoder = Encoder(setup.data.node, hidden, nodes, edges)
-        self.body = Layers(Site(setup, index, "node", hidden, hidden, bool(edges)) for index in range(depth))
+        stack, depth, outputs, headless = setup._stack, setup.backbone.layers, setup.data.outputs, head.kind == "none"
+        self.encoder = FirstStates(setup, encoder)
+        readout = stack.exclusive("readout", setup=setup)
+        if readout is not None and headless:
+            raise refusal(stack.implementing("readout")[0], "it needs a head, and head.kind is none")
+        widths = [self.encoder.width, *[setup.hidden] * (depth - 1), outputs if headless else setup.hidden]
+        sites = (
+            Site(
+                setup,
+                index,
+                "node",
+                *widths[index : index + 2],
+                has_edge_state=bool(self.encoder.edges),
+                is_output=headless and index == depth - 1,
+            )
+            for index in range(depth)
+        )
+        self.body = Layers(sites, readout and readout.module)
         with seeded(stack.seed, "head"):
-            self.head = build_head(head, Site(setup, depth, "graph", hidden, setup.data.outputs))
+            self.head = build_head(
+                head, Site(setup, depth + 1, setup.data.level, (readout and readout.width) or widths[-1], outputs)
+            )
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        embedding = self.body(*self.encoder(batch), batch)
-        return self.head(embedding, batch), embedding
+        x, embedding = self.body(*self.encoder(batch), batch)
+        return self.head(x, batch), embedding
 
 
 class Model(nn.Module):
-    """`model(batch)` is an `Output`."""
+    """`model(batch)` is an `Output`, and `model.predict(batch)` the final values or probabilities."""
 
     handles_padding = True
 
-    def __init__(self, setup: Setup, head: Head) -> None:
+    def __init__(self, setup: Setup, encoder: Encoder, head: Head) -> None:
         super().__init__()
-        self.network = Network(setup, head)
+        self.labels = setup.labels
+        self.network = Network(setup, encoder, head)
         self.wrappers = nn.ModuleDict(setup._stack.collect("wrap_prediction", setup=setup))
+        self.refiners = nn.ModuleDict(setup._stack.collect("refine", setup=setup))
 
-    def _predict(self, batch: Batch) -> Output:
+    def _one_pass(self, batch: Batch) -> Output:
         return Output(*self.network(batch.replace(carry={})))
 
     def forward(self, batch: Batch) -> Output:
-        output: Output = wrapped(self._predict, self.wrappers.children())(batch)
+        output: Output = wrapped(self._one_pass, self.wrappers.children())(batch)
         return output
+
+    def predict(self, batch: Batch) -> Tensor:
+        predictions = self.labels.predictions(self(batch).logits.double())  # so that confident ones do not tie at 1
+        for refiner in self.refiners.values():
+            predictions = refiner(predictions.float(), batch).double()
+        return predictions

@@ -6,14 +6,15 @@ from typing import NamedTuple
 from torch import nn
 
 from gtricks.data import Rows, Shapes
-from gtricks.errors import InputError
+from gtricks.errors import InputError, Refusal
 from gtricks.model.backbone import Backbone
 from gtricks.model.chain import activation
+from gtricks.model.labels import Labels
 from gtricks.model.stack import TrickStack
 
 
 class Encoding(NamedTuple):
-    """A part of the first node state: `width` columns of its own or, with None, a summand of full width."""
+    """A module, and how many columns it makes. None means the hidden width; `encode_nodes` then adds it to the rest."""
 
     module: nn.Module
     width: int | None = None
@@ -29,17 +30,38 @@ class Setup:
     def hidden(self) -> int:
         return self.backbone.hidden
 
+    @property
+    def labels(self) -> Labels:
+        return Labels(self.data)
+
+    def has(self, trick: str) -> bool:
+        """Whether the recipe has a trick of that name."""
+        return trick in self._stack.tricks
+
+    def require_nodes(self) -> None:
+        if self.data.level != "node":
+            raise Refusal("it needs labels on nodes, and here they are on graphs")
+
+    def require_edges(self) -> None:
+        if not self.backbone.uses_edges:
+            raise Refusal("this backbone does not use edges")
+
+    def require_classes(self) -> None:
+        if self.data.task == "regression":
+            raise Refusal("it is for classification, and this task is regression")
+
 
 @dataclass(frozen=True)
 class Site:
     """One place in the model."""
 
     setup: Setup
-    layer: int  # from 0; the head counts as one past the last
+    layer: int  # from 0; the encoder is before the first, and the head after the last
     rows: Rows  # what the rows here are
     in_width: int
     width: int
     has_edge_state: bool = False
+    is_output: bool = False  # there is no head, and this layer gives the logits
     inner: bool = False  # asked for by a trick or the head, as opposed to the slot that follows the convolution
     inner_norms: list[nn.Module] = field(default_factory=list)  # those that `after_slot` tricks took here
 

@@ -3,7 +3,7 @@
 Each is a plain torch definition, which serves every device and dtype, with a numba kernel for float32 on the CPU.
 """
 
-from gtricks.ops.aggregation import aggregate, gated_aggregate
+from gtricks.ops.aggregation import aggregate, diffuse, gated_aggregate
 from gtricks.ops.attention import attend
 from gtricks.ops.dense import add, concat, linear
 from gtricks.ops.edges import Edges
@@ -25,6 +25,7 @@ __all__ = [
     "attend",
     "concat",
     "derive_key",
+    "diffuse",
     "each_call",
     "epilogue",
     "gated_aggregate",

@@ -1,5 +1,6 @@
 """Ops that pass messages along edges."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -120,3 +121,13 @@ def gated_aggregate(
         opened = opened * edges.weight[:, None].to(opened.dtype)
     total = edges.total(opened * message.index_select(0, edges.source))
     return own + (total / (edges.total(opened) + EPSILON) if normalize else total), logits
+
+
+def diffuse(
+    start: Tensor, edges: Edges, alpha: float, steps: int, after: Callable[[Tensor], Tensor] = lambda x: x
+) -> Tensor:
+    """`x = after(alpha * aggregate(x, edges) + (1 - alpha) * start)`, `steps` times from `start`."""
+    x = start
+    for _ in range(steps):
+        x = after(start.lerp(aggregate(x, edges), alpha))
+    return x

@@ -30,7 +30,8 @@ def _attend(
     links, width = read_edges(tape, edges), z.matrix.cols
     for rows in (links.nodes, links.sources):
         tape.expect("z", z.matrix, rows, width // heads * heads)
-    tape.expect("vectors", vectors.matrix, tape.constant(2), width)
+    count = min(max(tape.fixed(vectors.matrix.rows), 1), 2)
+    tape.expect("vectors", vectors.matrix, tape.constant(count), width)
     tape.expect("bonus", bonus.matrix, links.count, heads)
     tape.expect("scale", scale.matrix, links.nodes, 1)
     tape.expect("bias", bias.matrix, ONE, width)
@@ -53,7 +54,7 @@ def _attend(
         for_logits, for_z, shares = (
             tape.new(links.slots, heads),
             tape.new(links.nodes, width),
-            tape.new(THREADS, 2 * width),
+            tape.new(THREADS, count * width),
         )
         tape.call(attention_backward, *kept, threshold, *links.reverse, grad, for_logits, for_z, shares)
         z.grad.add(for_z)
@@ -82,7 +83,7 @@ def attend(
         out_v = sum_{u->v} drop(softmax(s)_uv) scale_u z_u / scale_v + bias
 
     The softmax is over the edges that enter v, and v itself if `edges.loops` is set; each term of it is multiplied by
-    its weight. `bonus` is [num_edges, heads], and `scale` [num_nodes, 1] is a constant.
+    its weight. `vectors` may lack its second row. `bonus` is [num_edges, heads], and `scale` [num_nodes, 1] is a constant.
     """
     nodes, source, target, weight = len(z), edges.source, edges.target, edges.weights(z.dtype)
     if edges.loops is not None:
@@ -95,7 +96,8 @@ def attend(
     scale = None if scale is None else scale.detach().to(z.dtype)
     sent, z = (each.unflatten(1, (heads, -1)) for each in (z if scale is None else z * scale, z))
     as_source, as_target = (
-        (each * vector.view(heads, -1)).sum(2) for each, vector in zip((sent, z), vectors, strict=True)
+        (each * vector.view(heads, -1)).sum(2)
+        for each, vector in zip((sent, z), F.pad(vectors, (0, 0, 0, 2 - len(vectors))), strict=True)
     )
     logits = as_source.index_select(0, source) + as_target.index_select(0, target)
     if bonus is not None:

@@ -12,13 +12,13 @@ from gtricks import registry
 from gtricks.data import Source
 from gtricks.errors import InputError, suggestion
 from gtricks.hooks import Trick
-from gtricks.model import Backbone, Head
+from gtricks.model import Backbone, Encoder, Head
 from gtricks.options import Options
 from gtricks.recipe.draft import Draft, Key, Overrides, Table, locate
 from gtricks.recipe.training import Training
 
 T = TypeVar("T", bound=Options)
-_SECTIONS = ("description", "extends", "data", "backbone", "head", "tricks", "train")
+_SECTIONS = ("description", "extends", "data", "encoder", "backbone", "head", "tricks", "train")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Recipe:
     data: Source
     backbone_name: str
     backbone: Backbone
+    encoder: Encoder
     head: Head
     tricks: Mapping[str, Trick]
     train: Training
@@ -42,6 +43,7 @@ class Recipe:
         return {
             "description": self.description,
             "data": {"name": self.data_name, **dump(self.data)},
+            "encoder": dump(self.encoder),
             "backbone": {"name": self.backbone_name, **dump(self.backbone)},
             "head": dump(self.head),
             "tricks": {name: dump(trick) or True for name, trick in self.tricks.items()},
@@ -78,6 +80,7 @@ class _Checker:
             description,
             *self.plugin("data", "dataset", Source),
             *self.plugin("backbone", "backbone", Backbone),
+            self.options(Encoder, ("encoder",), self.section("encoder")),
             self.options(Head, ("head",), self.section("head")),
             self.tricks(),
             self.options(Training, ("train",), self.section("train")),

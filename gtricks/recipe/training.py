@@ -12,9 +12,9 @@ MOST_SEEDS = 1000
 class Training(Options):
     epochs: int = Field(30, ge=1, le=10**6)
     batch_size: int = Field(32, ge=1)
-    """Graphs in a step."""
-    optimizer: Literal["adamw", "adam"] = "adamw"
-    """With adam, weight decay is added to the gradient."""
+    """Graphs in a step. A data set of one graph takes one step an epoch."""
+    optimizer: Literal["adamw", "adam", "rmsprop"] = "adamw"
+    """With adam and rmsprop, weight decay is added to the gradient."""
     lr: float = Field(1e-3, gt=0)
     """The highest learning rate."""
     weight_decay: float = Field(0.0, ge=0)
@@ -32,7 +32,9 @@ class Training(Options):
     loss: Literal["l1", "mse", "bce", "cross_entropy"] | None = None
     """Follows the task unless set."""
     metric: str | None = None
-    """Picks the best epoch, and is reported. Follows the data unless set."""
+    """What is reported. Follows the data unless set."""
+    select_by: Literal["metric", "loss"] = "metric"
+    """Which of the two, on the validation rows, picks the best epoch."""
     seeds: list[Annotated[int, Field(ge=0)]] = Field([0], min_length=1, max_length=MOST_SEEDS)
     """One training for each."""
     padding: bool | None = None

@@ -1,61 +1,75 @@
 """One split of a data set, as batches to train on and scores to report. Held-out labels never leave this file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
-from gtricks.data import Batch, Batcher, Dataset, Split
+from gtricks.data import Batch, Batcher, Split
 from gtricks.errors import InputError
-from gtricks.model import Model
+from gtricks.train.learner import Learner
 from gtricks.train.task import Task
 
 _NODES_IN_EVALUATION = {"cpu": 2000}  # a batch whose states stay in the cache
 _NODES_ON_A_GPU = 50_000
 
 
+class _Part(NamedTuple):
+    graphs: Tensor  # those that hold its rows
+    places: Tensor  # of its rows among the outputs for those graphs
+    y: Tensor
+
+
 class Feed:
-    def __init__(self, data: Dataset, split: Split, task: Task, batch_size: int, device: torch.device) -> None:
-        self.split, self.task, self.device = split, task, device
-        self._y, self._batch_size = data.y, min(batch_size, len(split.train))
-        if data.y[split.train].isnan().all():
+    def __init__(self, batcher: Batcher, y: Tensor, split: Split, task: Task, batch_size: int) -> None:
+        self.task, self.device, self._batcher = task, batcher.device, batcher
+        self._parts = {name: _Part(*batcher.locate(rows), y[rows]) for name, rows in split._asdict().items()}
+        if y[split.train].isnan().all():
             raise InputError("no training row has a label")
-        if not task.scorable(data.y[split.val]):
+        if not task.scorable(y[split.val]):
             raise InputError(
                 f"{task.metric_name} is not defined on the validation rows, which lack labels or one of the classes"
             )
-        visible = torch.full_like(data.y, torch.nan)
-        visible[split.train] = data.y[split.train]
-        self._batcher = Batcher(data.graphs, visible, device)
-        room = _NODES_IN_EVALUATION.get(device.type, _NODES_ON_A_GPU)
-        self._evaluation_size = max(1, room * len(data.graphs) // max(data.graphs.num_nodes, 1))
+        self._visible = torch.full_like(y, torch.nan).index_copy_(0, split.train, y[split.train]).to(self.device)
+        self._batch_size = batch_size
+        self._evaluation_size = batcher.graphs_in(_NODES_IN_EVALUATION.get(self.device.type, _NODES_ON_A_GPU))
 
     def __len__(self) -> int:
-        return -(-len(self.split.train) // self._batch_size)
+        return -(-len(self._parts["train"].graphs) // self._batch_size)
 
     def notes(self) -> list[str]:
         """The targets that a score leaves out."""
-        targets = set(range(self._y.shape[1]))
-        missing = {
-            part: targets - set(self.task.scorable(self._y[getattr(self.split, part)])) for part in ("val", "test")
-        }
+        held_out = {name: part.y for name, part in self._parts.items() if name != "train" and len(part.y)}
+        missing = {name: sorted(set(range(y.shape[1])) - set(self.task.scorable(y))) for name, y in held_out.items()}
+        metric = self.task.metric_name
         return [
-            f"{self.task.metric_name} is not defined on the {part} rows of the targets {sorted(left)}: left out"
-            for part, left in missing.items()
-            if left and len(getattr(self.split, part))
+            f"{metric} is not defined on the {name} rows of the targets {left}: left out"
+            for name, left in missing.items()
+            if left
         ]
 
     def training(self, generator: torch.Generator, *, padded: bool = False) -> Iterator[Batch]:
-        order = torch.randperm(len(self.split.train), generator=generator)
-        return self._batcher.batches(self.split.train[order], self._batch_size, padded=padded)
+        graphs = self._parts["train"].graphs
+        order = graphs[torch.randperm(len(graphs), generator=generator)]
+        return self._batcher.batches(order, min(self._batch_size, len(order)), self._visible, padded=padded)
 
     @torch.no_grad()
-    def score(self, model: Model, part: str) -> float | None:
-        """None if the metric is not defined there."""
-        rows = getattr(self.split, part)
-        if not self.task.scorable(self._y[rows]):
+    def _outputs(self, function: Callable[[Batch], Tensor], part: _Part) -> Tensor:
+        batches = self._batcher.batches(part.graphs, min(self._evaluation_size, len(part.graphs)), self._visible)
+        return torch.cat([function(batch) for batch in batches]).cpu()[part.places]
+
+    def validate(self, learner: Learner) -> tuple[float, float]:
+        """The score and the loss of the model as it stands, without post-processing."""
+        model, part = learner.eval().model, self._parts["val"]
+        logits = self._outputs(lambda batch: model(batch).logits, part)
+        with torch.no_grad():
+            loss = learner.loss.supervised(logits.to(self.device), part.y.to(self.device))
+        return self.task.score(model.labels.predictions(logits.double()), part.y), float(loss)
+
+    def score(self, learner: Learner, name: str) -> float | None:
+        """Of the final predictions; None if the metric is not defined on that part."""
+        part = self._parts[name]
+        if not self.task.scorable(part.y):
             return None
-        model.eval()
-        logits = torch.cat(
-            [model(batch).logits for batch in self._batcher.batches(rows, min(self._evaluation_size, len(rows)))]
-        )
-        return self.task.score(self.task.predictions(logits.cpu()), self._y[rows])
+        return self.task.score(self._outputs(learner.eval().model.predict, part), part.y)

@@ -26,12 +26,15 @@ class Loss(nn.Module):
         self.transforms = nn.ModuleDict(setup._stack.collect("transform_loss", setup=setup))
         self.terms = nn.ModuleDict(setup._stack.collect("loss_term", setup=setup))
 
-    def forward(self, output: Output, batch: Batch) -> Tensor:
-        unknown = batch.y.isnan()
-        losses = self.task.losses(output.logits, batch.y.masked_fill(unknown, 0))
+    def supervised(self, logits: Tensor, y: Tensor) -> Tensor:
+        unknown = y.isnan()
+        losses = self.task.losses(logits, y.masked_fill(unknown, 0)).masked_fill(unknown, 0)
         for transform in self.transforms.values():
-            losses = transform(losses)
-        total = losses.masked_fill(unknown, 0).sum() / (~unknown).sum().clamp(min=1)
+            losses = transform(losses).masked_fill(unknown, 0)
+        return losses.sum() / (~unknown).sum().clamp(min=1)
+
+    def forward(self, output: Output, batch: Batch) -> Tensor:
+        total = self.supervised(output.logits, batch.y)
         for term in self.terms.values():
             total = total + term(output, batch)
         return total
@@ -46,7 +49,8 @@ class Learner(nn.Module):
         super().__init__()
         stack = TrickStack(recipe.tricks, seed)
         setup = Setup(shapes, recipe.backbone, stack)
-        self.model = Model(setup, recipe.head)
+        stack.collect("check", setup=setup)
+        self.model = Model(setup, recipe.encoder, recipe.head)
         self.loss = Loss(Task(shapes, recipe.train), setup)
         self.step_wrappers = nn.ModuleDict(stack.collect("wrap_step", setup=setup))
         self.batch_wrappers = nn.ModuleDict(stack.collect("wrap_batches", setup=setup))

@@ -72,9 +72,10 @@ class Trainer:
             if self._done() and not progress.finished:
                 self.learner.model.load_state_dict(self.best)
                 self._start(-1)
-                progress.test, progress.finished = self.feed.score(self.learner.model, "test"), True
-                if progress.test is not None and not math.isfinite(progress.test):
-                    raise self._failure("a test prediction is not finite")
+                progress.val, progress.test = scores = [self.feed.score(self.learner, part) for part in ("val", "test")]
+                if not all(score is None or math.isfinite(score) for score in scores):
+                    raise self._failure("a final prediction is not finite", progress.best_epoch)
+                progress.finished = True
         return progress
 
     def _done(self) -> bool:
@@ -115,28 +116,37 @@ class Trainer:
     def _validate(self, last_step: int, started: float) -> None:
         progress = self.progress
         self._start(-1)
-        val = self.feed.score(self.learner.model, "val")
-        if val is None or not math.isfinite(val):
+        val, val_loss = self.feed.validate(self.learner)
+        if not math.isfinite(val):
             raise self._failure("a validation prediction is not finite")
-        number = len(progress.history) + 1
-        if self.feed.task.is_better(val, progress.best_val):
-            self.best = {name: value.clone() for name, value in self.learner.model.state_dict().items()}
-            progress.best_epoch = number
-        loss, rate = (
-            progress.loss_in_epoch / progress.steps_in_epoch,
-            learning_rate(self.train, last_step, self.steps_per_epoch),
+        epoch = Epoch(
+            epoch=len(progress.history) + 1,
+            loss=progress.loss_in_epoch / progress.steps_in_epoch,
+            val=val,
+            val_loss=val_loss,
+            lr=learning_rate(self.train, last_step, self.steps_per_epoch),
+            seconds=0,
         )
-        progress.history.append(Epoch(epoch=number, loss=loss, val=val, lr=rate, seconds=time.perf_counter() - started))
+        if not progress.best_epoch or self._badness(epoch) < self._badness(progress.history[progress.best_epoch - 1]):
+            self.best = {name: value.clone() for name, value in self.learner.model.state_dict().items()}
+            progress.best_epoch = epoch.epoch
+        epoch.seconds = time.perf_counter() - started
+        progress.history.append(epoch)
         progress.steps_in_epoch, progress.loss_in_epoch, progress.seconds_in_epoch = 0, 0.0, 0.0
 
-    def _failure(self, what: str) -> TrainingError:
+    def _badness(self, epoch: Epoch) -> float:
+        if self.train.select_by == "loss":
+            return epoch.val_loss
+        return -epoch.val if self.feed.task.metric.higher_is_better else epoch.val
+
+    def _failure(self, what: str, epoch: int | None = None) -> TrainingError:
         progress = self.progress
         kept = (
             f"The best weights, of epoch {progress.best_epoch}, are kept"
             if self.best
             else "No epoch had ended, so there are no weights to keep"
         )
-        epoch = len(progress.history) + (not progress.finished)
+        epoch = epoch or len(progress.history) + 1
         return TrainingError(
             f"seed {progress.seed}, epoch {epoch}: {what}. {kept}. Try a lower train.lr, or set train.clip"
         )

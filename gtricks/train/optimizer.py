@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
+from torch.optim.rmsprop import rmsprop
 
 from gtricks.recipe import Training
 
@@ -53,23 +55,15 @@ class FlatOptimizer:
             if parameter.grad is not slot:  # a trick has cleared or replaced it
                 parameter.grad = slot.zero_() if parameter.grad is None else slot.copy_(parameter.grad)
         train, state = self.train, self.state
-        excess = ((self.grads.dot(self.grads).sqrt() + 1e-6) / train.clip).clamp(min=1) if train.clip else None
-        adam(
-            [self.weights],
-            [self.grads],
-            [state["mean"]],
-            [state["square"]],
-            [],
-            [state["step"]],
-            fused=True,
-            grad_scale=excess,
-            decoupled_weight_decay=train.optimizer == "adamw",
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=rate,
-            weight_decay=train.weight_decay,
-            eps=1e-8,
-            maximize=False,
-        )
+        if train.clip:
+            self.grads.mul_((train.clip / (self.grads.dot(self.grads).sqrt() + 1e-6)).clamp(max=1))
+        weights, grads, mean, square, step = ([each] for each in (self.weights, self.grads, *state.values()))
+        common: dict[str, Any] = {"lr": rate, "weight_decay": train.weight_decay, "eps": 1e-8, "maximize": False}
+        if train.optimizer == "rmsprop":
+            rmsprop(
+                weights, grads, square, [], [], step, foreach=False, alpha=0.99, momentum=0, centered=False, **common
+            )
+        else:
+            common |= {"beta1": 0.9, "beta2": 0.999, "decoupled_weight_decay": train.optimizer == "adamw"}
+            adam(weights, grads, mean, square, [], step, fused=True, amsgrad=False, **common)
         self.grads.zero_()

@@ -11,6 +11,7 @@ class Epoch(BaseModel):
     epoch: int  # from 1
     loss: float
     val: float
+    val_loss: float
     lr: float
     seconds: float
 
@@ -26,6 +27,7 @@ class Progress(BaseModel):
     loss_in_epoch: float = 0.0
     seconds_in_epoch: float = 0.0
     finished: bool = False
+    val: float | None = None  # these two are of the final predictions, after any post-processing
     test: float | None = None
 
     @property
@@ -38,7 +40,7 @@ class Progress(BaseModel):
             "split": self.split,
             "epochs": len(self.history),
             "best_epoch": self.best_epoch,
-            "val": self.best_val,
+            "val": self.val,
             "test": self.test,
             "epoch_seconds": statistics.median(epoch.seconds for epoch in self.history),
         }

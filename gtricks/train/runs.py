@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gtricks.data import Batcher
 from gtricks.data.cache import digest_tensors, load_dataset
 from gtricks.errors import InputError, TrainingError
 from gtricks.model.stack import TrickStack
@@ -73,7 +74,8 @@ def run(
     observer.preparing("preparing graphs")
     data = replace(data, graphs=TrickStack(recipe.tricks).prepare(data.graphs))
     used = sorted({seed % len(data.splits) for seed in train.seeds})
-    feeds = {index: Feed(data, data.splits[index], task, train.batch_size, where) for index in used}
+    batcher = Batcher(data.graphs, shapes.level, where)
+    feeds = {index: Feed(batcher, data.y, data.splits[index], task, train.batch_size) for index in used}
 
     folder = RunFolder.fresh(recipe.name) if out is None else RunFolder(out)
     result: dict[str, Any] = {

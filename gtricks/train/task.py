@@ -11,7 +11,12 @@ from gtricks.recipe import Training
 from gtricks.train.metrics import METRICS
 
 # The default comes first.
-_LOSSES = {"regression": ("l1", "mse"), "binary": ("bce",), "multilabel": ("bce",), "multiclass": ("cross_entropy",)}
+_LOSSES = {
+    "regression": ("l1", "mse"),
+    "binary": ("bce",),
+    "multilabel": ("bce",),
+    "multiclass": ("cross_entropy", "bce"),
+}
 _DEFAULT_METRIC = {"regression": "mae", "binary": "roc_auc", "multilabel": "roc_auc", "multiclass": "accuracy"}
 
 
@@ -38,19 +43,11 @@ class Task:
         """One for each element of `y`, which has no NaN."""
         if self.loss == "cross_entropy":
             return -logits.log_softmax(1).gather(1, y.long())
+        if self.kind == "multiclass":
+            chosen = (y == torch.arange(logits.shape[1], device=y.device)).to(logits.dtype)
+            return F.binary_cross_entropy_with_logits(logits, chosen, reduction="none").mean(1, keepdim=True)
         function = {"l1": F.l1_loss, "mse": F.mse_loss, "bce": F.binary_cross_entropy_with_logits}[self.loss]
         return function(logits, y.to(logits.dtype), reduction="none")  # type: ignore[operator, no-any-return]
-
-    def predictions(self, logits: Tensor) -> Tensor:
-        """Values, or probabilities. In float64, so that confident ones do not tie at 1."""
-        logits = logits.double()
-        return (
-            logits
-            if self.kind == "regression"
-            else logits.softmax(1)
-            if self.kind == "multiclass"
-            else logits.sigmoid()
-        )
 
     def scorable(self, y: Tensor) -> list[int]:
         """The targets on which the metric is defined."""
@@ -70,6 +67,3 @@ class Task:
                 column = torch.stack([1 - column, column], dim=1)
             scores.append(self.metric.of_target(y[known, target].double().numpy(), column.numpy()))
         return float(np.mean(scores))
-
-    def is_better(self, score: float, than: float | None) -> bool:
-        return than is None or (score > than if self.metric.higher_is_better else score < than)

@@ -86,7 +86,9 @@ def attention_forward(
             scores[node, head] = edge_weight(scale, node) * _dot(
                 z, node, vectors, 0, head * width, head * width + width
             )
-            scores[node, heads + head] = _dot(z, node, vectors, 1, head * width, head * width + width)
+            scores[node, heads + head] = (
+                _dot(z, node, vectors, 1, head * width, head * width + width) if len(vectors) > 1 else _ZERO
+            )
     barrier()
     for node in range(first, last):
         for head in range(heads):
@@ -148,10 +150,12 @@ def _spread(
     total = zeros(cols) if own < 0 else item(used, own, head) / edge_weight(scale, node) * load(grad, node, cols)
     for place in range(leaving[node], leaving[node + 1]):
         total += item(used, order[place], head) / edge_weight(scale, ends[place]) * load(grad, ends[place], cols)
-    total = total * edge_weight(scale, node) + slopes[0] * load(vectors, 0, cols) + slopes[1] * load(vectors, 1, cols)
-    store(grad_z, node, cols, total)
+    total = total * edge_weight(scale, node) + slopes[0] * load(vectors, 0, cols)
     store(for_vectors, 0, cols, load(for_vectors, 0, cols) + slopes[0] * load(z, node, cols))
-    store(for_vectors, 1, cols, load(for_vectors, 1, cols) + slopes[1] * load(z, node, cols))
+    if len(vectors) > 1:
+        total += slopes[1] * load(vectors, 1, cols)
+        store(for_vectors, 1, cols, load(for_vectors, 1, cols) + slopes[1] * load(z, node, cols))
+    store(grad_z, node, cols, total)
 
 
 @Kernel
@@ -196,7 +200,7 @@ def attention_backward(
                 grad_logits[slot, head] = (item(grad_logits, slot, head) - item(alpha, slot, head) * mean) * slope
     barrier()
     shares[me] = 0
-    reverse, results = (leaving, order, ends), (grad_z, as_matrix(shares, me, 0, 2, z.shape[1]))
+    reverse, results = (leaving, order, ends), (grad_z, as_matrix(shares, me, 0, len(vectors), z.shape[1]))
     for node in range(first, last):
         own = links + node if len(loops) else -1
         for head in range(heads):

@@ -42,7 +42,7 @@ class GatedConvolution(Block):
         super().__init__()
         self.normalize = normalize
         self.node = nn.Linear(site.in_width, 4 * site.width)  # own, message, target gate, source gate: one product
-        self.edge = nn.Linear(site.in_width, site.width) if site.has_edge_state else None
+        self.edge = nn.Linear(site.setup.hidden, site.width) if site.has_edge_state else None
 
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> States:
         gate = None if self.edge is None or e is None else ops.linear(e, self.edge.weight, self.edge.bias)

@@ -15,6 +15,8 @@ class GIN(Backbone):
     h'_v = Linear(ReLU(Linear((1 + epsilon) h_v + sum over u->v of m_uv)))
     m_uv = h_u, or with edge features ReLU(h_u + e_uv)
 
+    A layer whose input is not of the hidden width always has the linear edge term.
+
     Paper: Xu et al., 2019, arXiv:1810.00826; edge features as in GNN+, arXiv:2502.09263.
     """
 
@@ -52,7 +54,8 @@ class GINConvolution(Block):
             activation=activation(options.convolution_activation),
             second=nn.Linear(site.width, site.width),
         )
-        self.edge = nn.Linear(site.setup.hidden, site.in_width, bias=False) if options.edge_term == "linear" else None
+        maps_edges = site.has_edge_state and (options.edge_term == "linear" or site.in_width != site.setup.hidden)
+        self.edge = nn.Linear(site.setup.hidden, site.in_width, bias=False) if maps_edges else None
 
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> States:
         if self.edge is not None and e is not None:

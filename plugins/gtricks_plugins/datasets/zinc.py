@@ -1,14 +1,12 @@
 import collections
 import io
-import pickle
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gtricks.data import Dataset, Graphs, Inputs, Shapes, Source, Split, fetch
-from gtricks.errors import InputError
+from gtricks.data import Dataset, Graphs, Inputs, Shapes, Source, Split, fetch, load_pickle
 
 MOLECULES = "https://www.dropbox.com/s/feo9qle74kg48gy/molecules.zip?dl=1"
 SUBSET = "https://raw.githubusercontent.com/graphdeeplearning/benchmarking-gnns/master/data/molecules/{}.index"
@@ -42,15 +40,15 @@ class ZINC(Source):
 
 
 def _subset(molecules: Path, index: Path) -> list[tuple[Tensor, ...]]:
-    try:
-        with molecules.open("rb") as file:
-            everything = _TensorsOnly(file).load()
-        chosen = [everything[int(number)] for number in index.read_text().replace(",", " ").split()]
-        return [tuple(each[key]() for key in ("atom_type", "bond_type", "logP_SA_cycle_normalized")) for each in chosen]
-    except (pickle.UnpicklingError, EOFError, LookupError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{molecules} and {index.name} are not ZINC's files ({error}); delete them to download again"
-        ) from error
+    allowed = {
+        "torch._utils._rebuild_tensor_v2": _postponed,
+        "torch.storage._load_from_bytes": bytes,
+        "collections.OrderedDict": collections.OrderedDict,
+    }
+    with molecules.open("rb") as file:
+        everything = load_pickle(file, allowed)
+    chosen = [everything[int(number)] for number in index.read_text().replace(",", " ").split()]
+    return [tuple(each[key]() for key in ("atom_type", "bond_type", "logP_SA_cycle_normalized")) for each in chosen]
 
 
 def _postponed(stored: bytes, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], *_: Any) -> Any:
@@ -61,17 +59,3 @@ def _postponed(stored: bytes, offset: int, shape: tuple[int, ...], strides: tupl
         return torch.empty(0, dtype=storage.dtype).set_(storage, offset, shape, strides)
 
     return decode
-
-
-class _TensorsOnly(pickle.Unpickler):
-    """The publisher's format is a pickle, which could otherwise run any code."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        allowed = {
-            "torch._utils._rebuild_tensor_v2": _postponed,
-            "torch.storage._load_from_bytes": bytes,
-            "collections.OrderedDict": collections.OrderedDict,
-        }
-        if f"{module}.{name}" not in allowed:
-            raise pickle.UnpicklingError(f"it asks for {module}.{name}")
-        return allowed[f"{module}.{name}"]

@@ -1,0 +1,170 @@
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from gtricks import ops
+from gtricks.data import Batch
+from gtricks.hooks import Trick, hookimpl
+from gtricks.model import Output, Setup
+
+
+class NeighborContrast(Trick):
+    """Adds a loss that pulls the embeddings of nearby nodes together, so that even an MLP learns the graph.
+
+    g = S^hops, with S = D^-1/2 (A + I) D^-1/2;  c_ij = the cosine of the embeddings z_i and z_j
+    code:       l_i = -log(sum_j g_ij exp(c_ij / temperature) / sum_k exp(c_ik / temperature) + 1e-8), with c_ii = 0
+    paper:      l_i = -log(sum_j g_ij exp(c_ij / temperature) / sum_k exp(c_ik / temperature)), for j and k other than i
+    simplified: l_i = -log sum over near j of exp(z_i . z_j) + log sum over the other k of exp(z_i . z_k)
+    loss += weight * mean of l_i
+
+    The sums run over a sample of nodes, drawn anew at each step with replacement. The training nodes come first in it,
+    or if they are more than half of it, a random choice of them does. The last two forms skip a node with an empty sum.
+    A backbone that uses no edges computes only the sample and the training nodes.
+
+    Paper: Graph-MLP, arXiv:2106.04051.
+    """
+
+    weight: float = Field(1.0, gt=0)
+    """The authors' alpha."""
+    hops: int = Field(2, ge=1, le=8)
+    """How far a neighbour may be."""
+    temperature: float = Field(1.0, ge=0.02)
+    """The reciprocal of the tau in the authors' code."""
+    sample: int = Field(2000, ge=2, le=8192)
+    """How many nodes are compared; time and memory grow with its square, not with the graph's."""
+    form: Literal["code", "paper", "simplified"] = "code"
+    """The authors' released code, their equation, or a variant without normalisation."""
+
+    @model_validator(mode="after")
+    def _simplified_has_no_temperature(self) -> Self:
+        if self.form == "simplified" and self.temperature != 1:
+            raise ValueError("the simplified form has no temperature; set it to 1")
+        return self
+
+    @hookimpl
+    def wrap_batches(self, setup: Setup) -> nn.Module:
+        return Sampler(
+            self,
+            shrinks=setup.data.level == "node" and not setup.backbone.uses_edges,
+            on_nodes=setup.data.level == "node",
+        )
+
+    @hookimpl
+    def loss_term(self) -> nn.Module:
+        return Contrast(self)
+
+
+def _transition(edges: ops.Edges) -> tuple[Any, Any]:
+    """S with rows for targets, and its transpose, on the host."""
+    from scipy import sparse
+
+    scaled = edges.normalized(loops=True)
+    assert scaled.loops is not None
+    weight, target, source, loops = (
+        each.cpu().numpy() for each in (scaled.weights(torch.float32), edges.target, edges.source, scaled.loops)
+    )
+    matrix = sparse.csr_array((weight, (target, source)), (edges.num_nodes,) * 2) + sparse.diags_array(loops)
+    return matrix.tocsr(), matrix.T.tocsr()
+
+
+def nearness(edges: ops.Edges, rows: Tensor, hops: int) -> tuple[Tensor, Tensor]:
+    """`(S^hops)[rows][:, rows]` as places in the flattened matrix, and values. The walks from both ends meet halfway."""
+    halves = [
+        functools.reduce(lambda reached, _: reached @ matrix, range(count - 1), matrix[rows.numpy()])
+        for matrix, count in zip(edges.derived(_transition), (hops - hops // 2, hops // 2), strict=True)
+    ]
+    near = (halves[0] @ halves[1].T if hops > 1 else halves[0][:, rows.numpy()]).tocoo()
+    return torch.from_numpy(near.row).long() * len(rows) + torch.from_numpy(near.col), torch.from_numpy(near.data)
+
+
+class Sampler(nn.Module):
+    def __init__(self, options: NeighborContrast, shrinks: bool, on_nodes: bool) -> None:
+        super().__init__()
+        self.options, self.shrinks, self.on_nodes = options, shrinks, on_nodes
+
+    def count(self, usual: int) -> int:
+        return usual
+
+    def forward(self, batches: Iterable[Batch], generator: torch.Generator) -> Iterator[Batch]:
+        for batch in batches:
+            size = min(self.options.sample, batch.num_nodes)
+            labelled = (~batch.y.isnan()).any(1).nonzero()[:, 0].cpu() if self.on_nodes else torch.arange(0)
+            labelled = labelled[torch.randperm(len(labelled), generator=generator)]
+            first = min(len(labelled), size // 2)
+            rows = torch.cat([labelled[:first], torch.randint(batch.num_nodes, (size - first,), generator=generator)])
+            places, values = nearness(batch.edges, rows, self.options.hops)
+            if self.shrinks:
+                batch, rows = _only(batch, torch.cat([rows, labelled[first:]]), range(first, size)), torch.arange(size)
+            fields = {"ncontrast_rows": rows, "ncontrast_places": places, "ncontrast_values": values}
+            yield batch.replace(
+                graph={**batch.graph, **{name: each.to(batch.y.device) for name, each in fields.items()}}
+            )
+
+
+def _only(batch: Batch, rows: Tensor, drawn: range) -> Batch:
+    """Those nodes, without edges. A training node that was `drawn` as well counts only once in the usual loss."""
+    rows = rows.to(batch.y.device)
+    y, none = batch.y[rows], rows[:0]
+    y[drawn.start : drawn.stop] = torch.nan
+    members = ops.Edges(torch.arange(len(rows), device=rows.device), torch.zeros_like(rows), 1, num_sources=len(rows))
+    return Batch(
+        ops.Edges(none, none, len(rows)),
+        members,
+        {name: ops.take_rows(values, rows) for name, values in batch.node.items()},
+        {},
+        {},
+        y,
+    )
+
+
+class Contrast(nn.Module):
+    def __init__(self, options: NeighborContrast) -> None:
+        super().__init__()
+        self.options = options
+
+    def forward(self, output: Output, batch: Batch) -> Tensor:
+        rows, places, values = (batch.graph[f"ncontrast_{name}"] for name in ("rows", "places", "values"))
+        z, form = output.embedding.index_select(0, rows), self.options.form
+        if form == "simplified":
+            losses, counted = _simplified(z, places)
+        else:
+            unit = F.normalize(z) * self.options.temperature**-0.5
+            near, total = ExponentSums.apply(unit, places, values.to(z.dtype), float(form == "code"))  # type: ignore[no-untyped-call]
+            counted = near > 0 if form == "paper" else torch.ones_like(near, dtype=torch.bool)
+            ratio = near / total.masked_fill(~counted, 1)
+            losses = -(ratio + 1e-8 if form == "code" else ratio.masked_fill(~counted, 1)).log()
+        return self.options.weight * losses.masked_fill(~counted, 0).sum() / counted.sum().clamp(min=1)
+
+
+def _simplified(z: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+    near = torch.zeros(len(z) ** 2, dtype=torch.bool, device=z.device).index_fill_(0, places, True).view(len(z), -1)
+    near, far, products = near.clone().fill_diagonal_(False), (~near).fill_diagonal_(False), ops.linear(z, z)
+    pulled, pushed = (products.masked_fill(~chosen, -1e30).logsumexp(1) for chosen in (near, far))
+    return pushed - pulled, near.any(1) & far.any(1)
+
+
+class ExponentSums(torch.autograd.Function):
+    """With E = exp(z z^T) and a constant diagonal: the sum of each row weighted by sparse values, and its plain sum.
+
+    Autograd would keep several such matrices, and make two products in backward where symmetry needs one.
+    """
+
+    @staticmethod
+    def forward(context: Any, z: Tensor, places: Tensor, values: Tensor, diagonal: float) -> tuple[Tensor, Tensor]:
+        exponents = ops.linear(z.detach(), z.detach()).exp_().fill_diagonal_(diagonal)
+        terms = exponents.flatten()[places] * values
+        context.save_for_backward(z, exponents, places, terms)
+        return z.new_zeros(len(z)).index_add_(0, places // len(z), terms), exponents.sum(1)
+
+    @staticmethod
+    def backward(context: Any, for_near: Tensor, for_total: Tensor) -> tuple[Tensor, None, None, None]:
+        z, exponents, places, terms = context.saved_tensors
+        rows, cols = places // len(z), places % len(z)
+        pulls, slopes = terms * for_near[rows], (for_total[:, None] + for_total).mul_(exponents)
+        slopes.view(-1).index_add_(0, places, pulls).index_add_(0, cols * len(z) + rows, pulls)
+        return slopes.fill_diagonal_(0) @ z, None, None, None

@@ -1,0 +1,152 @@
+"""Every installed trick, on every installed backbone and task level: it trains, or is refused beforehand."""
+
+import dataclasses
+
+import pytest
+import torch
+from helpers import Communities, Toy, batch_of, gradients, prepared, toy_recipe, trainer_for
+
+from gtricks import ops, registry
+from gtricks.data import Batch
+from gtricks.errors import InputError
+
+TRICKS, BACKBONES = registry.names("trick"), registry.names("backbone")
+COMPANIONS = {"label_reuse": ["label_input"]}
+SOURCES = {"graph": Toy, "node": Communities}
+LABEL_TRICKS = {"label_input", "label_reuse", "label_propagation", "correct_and_smooth"}
+
+
+def refusal_is_due(trick, backbone, level, task):
+    return (
+        (trick in LABEL_TRICKS and level == "graph")
+        or (trick in {"loge", "robust_loss", "correct_and_smooth"} and task == "regression")
+        or (trick in {"label_input", "label_reuse", "drop_edge", "self_loops", "edge_features"} and backbone == "mlp")
+        or (trick, backbone) in {("edge_features", "sage"), ("self_loops", "gcn"), ("self_loops", "gat")}
+        or (trick == "symmetric_attention" and backbone != "gat")
+    )
+
+
+def first_batch(trainer, padded=False):
+    generator = torch.Generator().manual_seed(0)
+    return next(iter(trainer.learner.batches(trainer.feed.training(generator, padded=padded), generator)))
+
+
+def moved(batch, device):
+    def edges(old):
+        weight = None if old.weight is None else old.weight.to(device)
+        return ops.Edges(
+            old.source.to(device), old.target.to(device), old.num_nodes, num_sources=old.num_sources, weight=weight
+        )
+
+    def fields(old):
+        return old and {name: rows.to(device) for name, rows in old.items()}
+
+    return Batch(
+        edges(batch.edges),
+        edges(batch.members),
+        *map(fields, (batch.node, batch.edge, batch.graph)),
+        batch.y.to(device),
+        fields(batch.real),
+    )
+
+
+def tensors(batch):
+    return [each.clone() for each in (batch.y, batch.edges.source, *batch.node.values(), *batch.edge.values())]
+
+
+def after_two_steps(recipe, data):
+    trainer = trainer_for(recipe, data=data)
+    for number in range(2):
+        batch = first_batch(trainer)
+        before = tensors(batch)
+        assert trainer.step(batch, number).isfinite()
+        torch.testing.assert_close(tensors(batch), before, rtol=0, atol=0, equal_nan=True)
+    whole = batch_of(data, range(len(data.graphs))).replace(y=trainer.feed._visible)
+    with torch.no_grad():
+        predictions, again = (trainer.learner.eval().model.predict(whole) for _ in range(2))
+    assert predictions.isfinite().all()
+    assert predictions.equal(again), "evaluation is random"
+    return predictions
+
+
+def check(trick, backbone, level, task):
+    others = COMPANIONS.get(trick, [])
+    recipe = toy_recipe(backbone, [trick, *others], ["train.lr=0.05"], SOURCES[level](task=task))
+    if refusal_is_due(trick, backbone, level, task):
+        with pytest.raises(InputError, match=f"cannot be used here: .* --without ({'|'.join([trick, *others])})"):
+            trainer_for(recipe)
+        return None
+    data = prepared(recipe)
+    without = dataclasses.replace(recipe, tricks={name: recipe.tricks[name] for name in others})
+    predictions = after_two_steps(recipe, data)
+    assert predictions.equal(after_two_steps(recipe, data)), "the same seed gives another result"
+    assert not predictions.equal(after_two_steps(without, prepared(without))), "the trick changes nothing"
+    return recipe, data
+
+
+@pytest.mark.parametrize("level", SOURCES)
+@pytest.mark.parametrize("backbone", BACKBONES)
+@pytest.mark.parametrize("trick", TRICKS)
+def test_a_trick_on_a_backbone(trick, backbone, level):
+    if (checked := check(trick, backbone, level, "multiclass")) is None:
+        return
+    recipe, data = checked
+    fast, plain = (trainer_for(recipe, data=data) for _ in range(2))
+    loss = fast.learner(first_batch(fast))
+    with ops.plain_torch():  # and padded, where that is possible
+        batch = first_batch(plain, padded=trainer_for(recipe, "meta", data).padded)
+        torch.testing.assert_close(loss, plain.learner(batch))
+    torch.testing.assert_close(gradients(fast.learner), gradients(plain.learner), rtol=1e-3, atol=1e-4)
+    # On the meta device, a stray CPU tensor or a look at a value is an error.
+    assert trainer_for(recipe, "meta", data).step(moved(batch, "meta"), 0).is_meta
+
+
+@pytest.mark.parametrize("task", ["regression", "binary", "multilabel"])
+@pytest.mark.parametrize("level", SOURCES)
+@pytest.mark.parametrize("trick", TRICKS)
+def test_a_trick_on_a_task(trick, level, task):
+    check(trick, "sage" if trick == "self_loops" else "gat", level, task)
+
+
+def stack_for(backbone, level):
+    clashing = {"layer_norm", "robust_loss"}
+    return [
+        trick for trick in TRICKS if trick not in clashing and not refusal_is_due(trick, backbone, level, "multiclass")
+    ]
+
+
+@pytest.mark.parametrize("level", SOURCES)
+@pytest.mark.parametrize("backbone", BACKBONES)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        [],
+        ["encoder.kind=none", "head.kind=none"],
+        ["backbone.order=pre_activation", "encoder.dropout=true"],
+        ["backbone.order=activation_first", "backbone.bare_last=true"],
+    ],
+    ids=["plain", "bare", "pre_activation", "activation_first"],
+)
+def test_all_tricks_at_once_in_every_arrangement(backbone, level, settings):
+    tricks = set(stack_for(backbone, level)) - ({"jumping_knowledge"} if "head.kind=none" in settings else set())
+    recipe = toy_recipe(backbone, tricks, [*settings, "backbone.layers=3"], SOURCES[level](task="multiclass"))
+    after_two_steps(recipe, prepared(recipe))
+
+
+@pytest.mark.parametrize("level", SOURCES)
+@pytest.mark.parametrize("backbone", BACKBONES)
+def test_graphs_without_edges(backbone, level):
+    class Edgeless(SOURCES[level]):
+        def read(self):
+            data = super().read()
+            none = {name: rows[:0] for name, rows in data.graphs.edge.items()}
+            return dataclasses.replace(data, graphs=data.graphs.with_edges(data.graphs.edge_index[:, :0], none))
+
+    recipe = toy_recipe(backbone, stack_for(backbone, level), data=Edgeless(task="multiclass"))
+    after_two_steps(recipe, prepared(recipe))
+
+
+@pytest.mark.parametrize("pair", [("batch_norm", "layer_norm"), ("loge", "robust_loss"), ("label_reuse",)])
+def test_tricks_that_do_not_go_together_are_refused(pair):
+    with pytest.raises(InputError, match=f"--without {pair[-1]}"):
+        trainer_for(toy_recipe("gcn", pair, data=Communities()))
