@@ -24,8 +24,8 @@ def dense_power(source, target, nodes, hops):
 def test_nearness_is_the_dense_power_on_the_sample(seed, hops):
     torch.manual_seed(seed)
     source, target, rows = torch.randint(30, (40,)), torch.randint(30, (40,)).sort().values, torch.randint(30, (12,))
-    places, values = nearness(ops.Edges(source, target, 30), rows, hops)
-    got = torch.zeros(144).index_put_((places,), values).view(12, 12)
+    near, far, values = nearness(ops.Edges(source, target, 30), rows, hops)
+    got = torch.zeros(12, 12).index_put_((far, near), values)
     torch.testing.assert_close(got, dense_power(source, target, 30, hops)[rows][:, rows])
 
 
@@ -76,7 +76,8 @@ def test_two_hundred_thousand_nodes_train_in_two_gigabytes():
     script = (
         "import dataclasses, resource, helpers; from gtricks.recipe import *; from gtricks.train import run;"
         "recipe = load_recipe('graph_mlp/cora', Overrides(['train.epochs=2']));"
-        "run(dataclasses.replace(recipe, data=helpers.Communities(nodes=200_000, features=64)), device='cpu', threads=1);"
+        "run(dataclasses.replace(recipe, data=helpers.Communities(nodes=200_000, features=64)),"
+        "device='cpu', threads=1);"
         "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
     )
     done = subprocess.run(

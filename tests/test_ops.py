@@ -280,3 +280,27 @@ def test_a_sparse_input_that_changes_is_read_again():
     ops.linear(x, weight)
     x[0, 7] = 2
     torch.testing.assert_close(ops.linear(x, weight), x @ weight.T)
+
+
+@given(seeds, st.sampled_from([1, 700, 2500]), st.sampled_from([0, 0.1, 0.7]), st.booleans(), threads)
+def test_linear_with_few_rows_that_have_a_gradient(seed, count, share, shared_input, team):
+    torch.manual_seed(seed)
+    chosen = (torch.rand(count) < share).nonzero()[:, 0]
+    edges = ops.Edges(chosen, torch.arange(len(chosen)), len(chosen), num_sources=count)
+
+    def function(x, weight):
+        return ops.aggregate(ops.linear(x, weight), edges), *([ops.add(x, x)] if shared_input else [])
+
+    agree(
+        lambda x, w: (Fused(function) if x.dtype is torch.float32 else function)(x, w),
+        torch.randn(count, 130),
+        torch.randn(141, 130),
+        team=team,
+    )
+
+
+@given(seeds, rows.filter(bool), rows, widths.filter(lambda width: width > 1), st.sampled_from([0, 1]), threads)
+def test_similarity_sums(seed, nodes, links, width, diagonal, team):
+    torch.manual_seed(seed)
+    edges = random_edges(nodes, links, weighted=True)
+    agree(lambda z: ops.similarity_sums(z, edges, 2.0, diagonal), torch.randn(nodes, width), team=team, tolerance=1e-4)

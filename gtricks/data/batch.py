@@ -60,7 +60,7 @@ class Batcher:
         self._whole: Batch | None = None
         if len(graphs) == 1:  # nothing to gather, and what is derived from its edges lasts
             held, nodes = self._graphs, torch.arange(graphs.num_nodes, device=device)
-            edges = Edges(*held.edge_index.unbind(), len(nodes), weight=held.edge.get("weight"))
+            edges = Edges(held.edge_index[0], held.edge_index[1], len(nodes), weight=held.edge.get("weight"))
             members = Edges(nodes, torch.zeros_like(nodes), 1, num_sources=len(nodes))
             self._whole = Batch(edges, members, held.node, held.edge, held.graph, nodes[:0])
 

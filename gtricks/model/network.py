@@ -35,7 +35,8 @@ class Network(Block):
                 setup,
                 index,
                 "node",
-                *widths[index : index + 2],
+                widths[index],
+                widths[index + 1],
                 has_edge_state=bool(self.encoder.edges),
                 is_output=headless and index == depth - 1,
             )

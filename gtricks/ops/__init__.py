@@ -11,6 +11,7 @@ from gtricks.ops.epilogues import Activation, BatchStatistics, epilogue
 from gtricks.ops.fusion import plain_torch
 from gtricks.ops.layer_norm import layer_norm
 from gtricks.ops.random import Drop, derive_key, hashed
+from gtricks.ops.similarity import similarity_sums
 from gtricks.ops.sparse import take_rows
 from gtricks.ops.tape import each_call
 from gtricks.ops.walks import random_walks
@@ -34,5 +35,6 @@ __all__ = [
     "linear",
     "plain_torch",
     "random_walks",
+    "similarity_sums",
     "take_rows",
 ]

@@ -83,7 +83,8 @@ def attend(
         out_v = sum_{u->v} drop(softmax(s)_uv) scale_u z_u / scale_v + bias
 
     The softmax is over the edges that enter v, and v itself if `edges.loops` is set; each term of it is multiplied by
-    its weight. `vectors` may lack its second row. `bonus` is [num_edges, heads], and `scale` [num_nodes, 1] is a constant.
+    its weight. `vectors` may lack its second row.
+    `bonus` is [num_edges, heads], and `scale` [num_nodes, 1] is a constant.
     """
     nodes, source, target, weight = len(z), edges.source, edges.target, edges.weights(z.dtype)
     if edges.loops is not None:

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from gtricks.ops.aggregation import record_sum
 from gtricks.ops.fusion import primitive
-from gtricks.ops.kernels.matmul import linear_backward, linear_forward
+from gtricks.ops.kernels.matmul import CHUNK, linear_backward, linear_forward
 from gtricks.ops.kernels.rows import add_rows, copy_columns, transpose
-from gtricks.ops.program import ABSENT, ONE, Matrix
+from gtricks.ops.program import ABSENT, ONE, THREADS, Matrix
 from gtricks.ops.sparse import read_sparse
 from gtricks.ops.tape import Tape
+
+_WORTH_GATHERING = 128  # the width from which a product costs much more than copying its rows
 
 
 def _transposed(tape: Tape, x: Any) -> Any:
@@ -37,7 +39,12 @@ def _linear(tape: Tape, x: Any, /, weight: Any, bias: Any = None, add: Any = Non
 
     def backward(grad: Matrix) -> None:
         for_weight, for_bias = weight.grad.shares(), bias.grad.shares()
-        tape.call(linear_backward, grad, x.matrix, weight.matrix, *x.grad.extend(), for_weight, for_bias)
+        space = (
+            tape.new(THREADS, CHUNK * (outputs + x.matrix.cols))
+            if min(outputs, x.matrix.cols) >= _WORTH_GATHERING
+            else ABSENT
+        )
+        tape.call(linear_backward, grad, x.matrix, weight.matrix, *x.grad.extend(), for_weight, for_bias, space)
         weight.grad.add_shares(for_weight)
         bias.grad.add_shares(for_bias)
         add.grad.add(grad)

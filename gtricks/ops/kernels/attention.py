@@ -1,15 +1,15 @@
 """Graph attention: a softmax over the edges that enter each node, head by head.
 
 A *slot* is an edge or, from `links` on, a node's own loop. `scores` has each node's score as a source for every head,
-then as a target. `scale` is a column of factors per node, or absent. `used` is `alpha` after dropout, and may be `alpha`.
+then as a target. `scale` is a column of factors per node, or absent. `used` is `alpha` after dropout, if any.
 """
 
 import numpy as np
 
 from gtricks.ops.kernels.aggregate import edge_weight
 from gtricks.ops.kernels.dropout import dropped
-from gtricks.ops.kernels.rows import optional
-from gtricks.ops.kernels.simd import LANES, WIDE, Columns, as_matrix, columns, exp, item, load, store, total_of, zeros
+from gtricks.ops.kernels.rows import dot, optional
+from gtricks.ops.kernels.simd import LANES, WIDE, Columns, as_matrix, columns, exp, item, load, store, zeros
 from gtricks.ops.kernels.team import Floats, Ints, Kernel, barrier, inlined, share
 
 SLOPE = 0.2
@@ -29,15 +29,6 @@ def _slot(graph: Graph, node: int, at: int) -> tuple[int, int, np.float32]:
     if at == entering[node + 1]:
         return links + node, node, item(loops, 0, node)
     return at, source[at], edge_weight(weight, at)
-
-
-@inlined
-def _dot(a: Floats, row_a: int, b: Floats, row_b: int, start: int, stop: int) -> np.float32:
-    total = zeros(columns(0, 0, LANES))
-    for col in range(start, stop, LANES):
-        cols = columns(col, stop, LANES)
-        total += load(a, row_a, cols) * load(b, row_b, cols)
-    return total_of(total)  # type: ignore[no-any-return]
 
 
 @inlined
@@ -83,11 +74,9 @@ def attention_forward(
     first, last = share(len(z), me, size)
     for node in range(first, last):
         for head in range(heads):
-            scores[node, head] = edge_weight(scale, node) * _dot(
-                z, node, vectors, 0, head * width, head * width + width
-            )
+            scores[node, head] = edge_weight(scale, node) * dot(z, node, vectors, 0, head * width, head * width + width)
             scores[node, heads + head] = (
-                _dot(z, node, vectors, 1, head * width, head * width + width) if len(vectors) > 1 else _ZERO
+                dot(z, node, vectors, 1, head * width, head * width + width) if len(vectors) > 1 else _ZERO
             )
     barrier()
     for node in range(first, last):
@@ -191,7 +180,7 @@ def attention_backward(
             mean, inverse = _ZERO, _ONE / edge_weight(scale, node)
             for at in _slots(graph, node):
                 slot, other, _ = _slot(graph, node, at)
-                part = _dot(grad, node, z, other, head * width, head * width + width)
+                part = dot(grad, node, z, other, head * width, head * width + width)
                 grad_logits[slot, head] = part = part * item(mixing, slot, head) * edge_weight(scale, other) * inverse
                 mean += part
             for at in _slots(graph, node):

@@ -6,7 +6,7 @@ bias and the skip while the result is still in registers.
 
 from numba import types
 
-from gtricks.ops.kernels.rows import sum_rows
+from gtricks.ops.kernels.rows import optional, sum_rows
 from gtricks.ops.kernels.simd import (
     LANES,
     MATRIX,
@@ -19,6 +19,9 @@ from gtricks.ops.kernels.simd import (
     load,
     scratch,
     store,
+    total_of,
+    transpose_tile,
+    where_positive,
     zeros,
 )
 from gtricks.ops.kernels.team import Floats, Kernel, helper, inlined, share, typed
@@ -28,6 +31,7 @@ _VECTORS = (
 )  # across a tile of four rows: its sums, one row of `b` and one factor fill the registers
 _X1, _X2, _X3, _X4, _X5 = (min(count, _VECTORS) * LANES for count in range(1, 6))
 _DEPTH = 256  # rows of `b` in a panel
+CHUNK = 512  # rows with a gradient that are gathered at a time
 _HEIGHT = 768  # rows of `a` that stay in the second-level cache while all panels pass
 
 
@@ -59,23 +63,20 @@ def _tiles(a: Floats, panel: Floats, out: Floats, base: Floats, bias: Floats, co
 
 @inlined
 def _pack(b: Floats, panel: Floats, start: int, stop: int) -> None:
-    """Copy `b[:, start:stop]` into aligned rows that end in zeros."""
+    """Copy `b[:, start:stop]` into aligned rows of whole registers."""
     if b.strides[1] == 4:
         for k in range(len(b)):
             for col in range(0, stop - start, LANES):
                 store(panel, k, columns(col, col + LANES, LANES), load(b, k, columns(start + col, stop, LANES)))
         return
-    tail = (stop - start - 1) // LANES * LANES
-    cols = columns(tail, tail + LANES, LANES)
-    for k in range(len(b)):
-        store(panel, k, cols, zeros(cols))
-        for col in range(stop - start):
-            panel[k, col] = item(b, k, start + col)
+    for col in range(start, stop, LANES):
+        for k in range(0, len(b), LANES):
+            transpose_tile(b.T, col, columns(k, len(b), LANES), panel, k, col - start)
 
 
-@typed(types.float32[:, :], types.float32[:, :], MATRIX, MATRIX, MATRIX)
+@typed(*[types.float32[:, :]] * 4, MATRIX)
 def product(a: Floats, b: Floats, out: Floats, base: Floats, bias: Floats) -> None:
-    """`out = a @ b + base + bias`, for `a` and `b` of any strides."""
+    """`out = a @ b + base + bias`, where `a` and `b` may be transposed, and any of them a part of a matrix."""
     panel = scratch(_DEPTH, _X5)
     depth, width = b.shape
     vectors = -(-width // LANES)
@@ -107,6 +108,54 @@ def linear_forward(me: int, size: int, x: Floats, weight: Floats, bias: Floats, 
     product(x[first:last], weight.T, out[first:last], base[first:last], bias)
 
 
+@inlined
+def _is_zero(x: Floats, row: int) -> bool:
+    for start in range(0, x.shape[1], LANES):
+        values = load(x, row, columns(start, x.shape[1], LANES))
+        if total_of(where_positive(values, values, 0.0 - values)) != 0:
+            return False
+    return True
+
+
+@inlined
+def _copy_row(source: Floats, row: int, base: Floats, out: Floats, to: int) -> None:
+    for start in range(0, out.shape[1], LANES):
+        cols = columns(start, out.shape[1], LANES)
+        store(out, to, cols, optional(source, row, cols) + optional(base, to, cols))
+
+
+@helper
+def _backward_of_some(
+    grad: Floats, x: Floats, weight: Floats, base: Floats, grad_x: Floats, grad_weight: Floats, space: Floats
+) -> None:
+    """Leaves out the rows without a gradient: with few labels, most nodes are too far from any."""
+    outputs, inputs = weight.shape
+    grads, rows, nothing = (
+        as_matrix(space, 0, 0, CHUNK, outputs),
+        as_matrix(space, 0, CHUNK * outputs, CHUNK, inputs),
+        base[:0],
+    )
+    top = 0
+    while top < len(x):
+        bottom, count = top, 0
+        while bottom < len(x) and count < CHUNK:
+            if not _is_zero(grad, bottom):
+                _copy_row(grad, bottom, nothing, grads, count)
+                _copy_row(x, bottom, nothing, rows, count)
+                count += 1
+            bottom += 1
+        if len(grad_weight):
+            product(grads[:count].T, rows[:count], grad_weight, grad_weight if top else nothing, nothing)
+        if len(grad_x):
+            product(grads[:count], weight, rows[:count], nothing, nothing)
+            count = 0
+            for row in range(top, bottom):
+                zero = _is_zero(grad, row)
+                _copy_row(nothing if zero else rows, count, base, grad_x, row)
+                count += not zero
+        top = bottom
+
+
 @Kernel
 def linear_backward(
     me: int,
@@ -118,12 +167,21 @@ def linear_backward(
     grad_x: Floats,
     for_weight: Floats,
     for_bias: Floats,
+    space: Floats,
 ) -> None:
+    """`space`, if present, has a row of `CHUNK * (inputs + outputs)` values for each thread."""
     first, last = share(len(x), me, size)
     mine, nothing = grad[first:last], base[:0]
-    if len(grad_x):
-        product(mine, weight, grad_x[first:last], base[first:last], nothing)
-    if len(for_weight):
-        product(mine.T, x[first:last], as_matrix(for_weight, me, 0, len(weight), x.shape[1]), nothing, nothing)
+    grad_weight = as_matrix(for_weight, me, 0, len(weight) if len(for_weight) else 0, x.shape[1])
+    idle = 0
+    for row in range(len(mine) if len(space) else 0):
+        idle += _is_zero(mine, row)
+    if 5 * idle > len(mine):
+        _backward_of_some(mine, x[first:last], weight, base[first:last], grad_x[first:last], grad_weight, space[me:])
+    else:
+        if len(grad_x):
+            product(mine, weight, grad_x[first:last], base[first:last], nothing)
+        if len(for_weight):
+            product(mine.T, x[first:last], grad_weight, nothing, nothing)
     if len(for_bias):
         sum_rows(mine, for_bias, me)

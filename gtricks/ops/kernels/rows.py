@@ -1,5 +1,7 @@
 """Sums and copies of rows."""
 
+import numpy as np
+
 from gtricks.ops.kernels.simd import (
     LANES,
     WIDE,
@@ -7,21 +9,29 @@ from gtricks.ops.kernels.simd import (
     Vector,
     as_matrix,
     columns,
-    item,
     leading,
     load,
     scratch,
     store,
+    total_of,
+    transpose_tile,
     zeros,
 )
 from gtricks.ops.kernels.team import Floats, Kernel, inlined, share
-
-_TILE = 16
 
 
 @inlined
 def optional(array: Floats, row: int, cols: Columns) -> Vector:
     return load(array, row, cols) if len(array) else zeros(cols)
+
+
+@inlined
+def dot(a: Floats, row_a: int, b: Floats, row_b: int, start: int, stop: int) -> np.float32:
+    total = zeros(columns(0, 0, LANES))
+    for col in range(start, stop, LANES):
+        cols = columns(col, stop, LANES)
+        total += load(a, row_a, cols) * load(b, row_b, cols)
+    return total_of(total)  # type: ignore[no-any-return]
 
 
 @inlined
@@ -73,15 +83,12 @@ def copy_columns(
 def transpose(me: int, size: int, x: Floats, base: Floats, out: Floats) -> None:
     """`out = x.T + base`."""
     first, last = share(len(out), me, size)
-    tile = scratch(_TILE, _TILE)
-    for top in range(first, last, _TILE):
-        height = min(_TILE, last - top)
-        for left in range(0, len(x), _TILE):
-            for col in range(min(_TILE, len(x) - left)):
-                for row in range(height):
-                    tile[row, col] = item(x, left + col, top + row)
-            cols = columns(left, len(x), _TILE)
-            for row in range(height):
+    tile = scratch(LANES, LANES)
+    for top in range(first, last, LANES):
+        for left in range(0, len(x), LANES):
+            transpose_tile(x, left, columns(top, last, LANES), tile, 0, 0)
+            cols = columns(left, len(x), LANES)
+            for row in range(min(LANES, last - top)):
                 store(out, top + row, cols, load(tile, row, leading(cols)) + optional(base, top + row, cols))
 
 

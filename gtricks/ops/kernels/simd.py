@@ -217,25 +217,24 @@ def _access(context: Any, builder: Any, signature: Any, args: Any, move: Callabl
             move_all(masked=True)
 
 
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    results = [cgutils.alloca_once(builder, _FLOATS) for _ in range(signature.args[2].count)]
+
+    def move(register: int, at: Any, mask: Any) -> None:
+        if mask is None:
+            value = builder.load(at, align=4)
+        else:
+            value = call_external(builder, _MASKED % "load", _FLOATS, at, _I32(4), mask, _FLOATS(None))
+        builder.store(value, results[register])
+
+    _access(context, builder, signature, args, move)
+    return cgutils.pack_array(builder, [builder.load(result) for result in results])
+
+
 @intrinsic
 def load(_: Any, array: Any, row: Any, cols: Any) -> Any:
     """`array[row, cols]`, with zeros for the columns that do not exist."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        results = [cgutils.alloca_once(builder, _FLOATS) for _ in range(cols.count)]
-
-        def move(register: int, at: Any, mask: Any) -> None:
-            value = (
-                builder.load(at, align=4)
-                if mask is None
-                else call_external(builder, _MASKED % "load", _FLOATS, at, _I32(4), mask, _FLOATS(None))
-            )
-            builder.store(value, results[register])
-
-        _access(context, builder, signature, args, move)
-        return cgutils.pack_array(builder, [builder.load(result) for result in results])
-
-    return _Vector(cols.count)(array, types.int64, cols), emit
+    return _Vector(cols.count)(array, types.int64, cols), _load
 
 
 @intrinsic
@@ -253,6 +252,40 @@ def store(_: Any, array: Any, row: Any, cols: Any, value: Any) -> Any:
         _access(context, builder, signature, args, move)
 
     return types.void(array, types.int64, cols, value), emit
+
+
+@intrinsic
+def transpose_tile(_: Any, source: Any, top: Any, cols: Any, out: Any, row: Any, col: Any) -> Any:
+    """`out[row:, col:] = source[top : top + LANES, cols].T`, for one register of `cols`.
+
+    Each row of `out` gets `LANES` values, whatever its length: a short source repeats its last row.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        count = builder.extract_value(args[2], 1)
+        last = builder.sub(
+            builder.extract_value(context.make_array(source)(context, builder, args[0]).shape, 0), _I64(1)
+        )
+        reading = types.void(source, types.int64, cols)
+        rows = []
+        for offset in range(LANES):
+            wanted = builder.add(args[1], _I64(offset))
+            there = builder.select(builder.icmp_signed("<", wanted, last), wanted, last)
+            rows.append(builder.extract_value(_load(context, builder, reading, [args[0], there, args[2]]), 0))
+        half = LANES // 2
+        zips = [_INTS([first + lane // 2 + lane % 2 * LANES for lane in range(LANES)]) for first in (0, half)]
+        for _ in range(half.bit_length()):
+            rows = [
+                builder.shuffle_vector(rows[index], rows[index + half], order)
+                for index in range(half)
+                for order in zips
+            ]
+        for offset, values in enumerate(rows):
+            with builder.if_then(builder.icmp_signed("<", _I64(offset), count), likely=True):
+                at = _address(context, builder, out, args[3], builder.add(args[4], _I64(offset)), args[5])
+                builder.store(values, builder.bitcast(at, _FLOATS.as_pointer()), align=4)
+
+    return types.void(source, types.int64, _Columns(1), out, types.int64, types.int64), emit
 
 
 @intrinsic

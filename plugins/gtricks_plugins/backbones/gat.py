@@ -84,7 +84,7 @@ class AttentionConvolution(Block):
 
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> States:
         z, edges = ops.linear(x, self.linear.weight), batch.edges.derived(_attended, self.loops)
-        bonus, drop = self.edge and self.edge(e, batch), self.dropout.draw() if self.dropout else None
+        bonus, drop = self.edge(e, batch) if self.edge else None, self.dropout.draw() if self.dropout else None
         return ops.attend(
             z, edges, self.vectors, self.heads, bonus, batch.node.get("attention_scale"), drop, self.bias
         ), None

@@ -18,8 +18,8 @@ class CorrectAndSmooth(Trick):
     smooth:  Z = spread(Y on training nodes, Z elsewhere); f clamps to [0, 1]
 
     Unless scale is set, s gives each node's correction the mean size of a training node's error. With a fixed scale, f
-    instead resets the training nodes. Training and the choice of epoch are not affected. What Bag of Tricks calls C&S is
-    correct_steps = 0, smooth_alpha = 0.6 and loops = true.
+    instead resets the training nodes. Training and the choice of epoch are not affected. What Bag of Tricks calls C&S
+    is correct_steps = 0, smooth_alpha = 0.6 and loops = true.
 
     Paper: Huang et al., 2021, arXiv:2010.13993. The defaults are the gtrick library's for ogbn-arxiv.
     """

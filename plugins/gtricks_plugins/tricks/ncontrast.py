@@ -3,7 +3,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal, Self
 
 import torch
-import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
@@ -11,6 +10,8 @@ from gtricks import ops
 from gtricks.data import Batch
 from gtricks.hooks import Trick, hookimpl
 from gtricks.model import Output, Setup
+
+_FIELDS = ("ncontrast_source", "ncontrast_target", "ncontrast_weight", "ncontrast_rows")
 
 
 class NeighborContrast(Trick):
@@ -72,14 +73,14 @@ def _transition(edges: ops.Edges) -> tuple[Any, Any]:
     return matrix.tocsr(), matrix.T.tocsr()
 
 
-def nearness(edges: ops.Edges, rows: Tensor, hops: int) -> tuple[Tensor, Tensor]:
-    """`(S^hops)[rows][:, rows]` as places in the flattened matrix, and values. The walks from both ends meet halfway."""
+def nearness(edges: ops.Edges, rows: Tensor, hops: int) -> tuple[Tensor, ...]:
+    """`(S^hops)[rows][:, rows]` as sources, targets and weights. The walks from both ends meet halfway."""
     halves = [
         functools.reduce(lambda reached, _: reached @ matrix, range(count - 1), matrix[rows.numpy()])
         for matrix, count in zip(edges.derived(_transition), (hops - hops // 2, hops // 2), strict=True)
     ]
     near = (halves[0] @ halves[1].T if hops > 1 else halves[0][:, rows.numpy()]).tocoo()
-    return torch.from_numpy(near.row).long() * len(rows) + torch.from_numpy(near.col), torch.from_numpy(near.data)
+    return torch.from_numpy(near.col).long(), torch.from_numpy(near.row).long(), torch.from_numpy(near.data)
 
 
 class Sampler(nn.Module):
@@ -97,10 +98,10 @@ class Sampler(nn.Module):
             labelled = labelled[torch.randperm(len(labelled), generator=generator)]
             first = min(len(labelled), size // 2)
             rows = torch.cat([labelled[:first], torch.randint(batch.num_nodes, (size - first,), generator=generator)])
-            places, values = nearness(batch.edges, rows, self.options.hops)
+            fields = dict(zip(_FIELDS, (*nearness(batch.edges, rows, self.options.hops), rows), strict=True))
             if self.shrinks:
-                batch, rows = _only(batch, torch.cat([rows, labelled[first:]]), range(first, size)), torch.arange(size)
-            fields = {"ncontrast_rows": rows, "ncontrast_places": places, "ncontrast_values": values}
+                batch = _only(batch, torch.cat([rows, labelled[first:]]), range(first, size))
+                fields["ncontrast_rows"] = torch.arange(size)
             yield batch.replace(
                 graph={**batch.graph, **{name: each.to(batch.y.device) for name, each in fields.items()}}
             )
@@ -128,13 +129,13 @@ class Contrast(nn.Module):
         self.options = options
 
     def forward(self, output: Output, batch: Batch) -> Tensor:
-        rows, places, values = (batch.graph[f"ncontrast_{name}"] for name in ("rows", "places", "values"))
+        source, target, weight, rows = (batch.graph[name] for name in _FIELDS)
         z, form = output.embedding.index_select(0, rows), self.options.form
         if form == "simplified":
-            losses, counted = _simplified(z, places)
+            losses, counted = _simplified(z, target * len(z) + source)
         else:
-            unit = F.normalize(z) * self.options.temperature**-0.5
-            near, total = ExponentSums.apply(unit, places, values.to(z.dtype), float(form == "code"))  # type: ignore[no-untyped-call]
+            pairs = ops.Edges(source, target, len(z), weight=weight)
+            near, total = ops.similarity_sums(z, pairs, 1 / self.options.temperature, float(form == "code")).unbind(1)
             counted = near > 0 if form == "paper" else torch.ones_like(near, dtype=torch.bool)
             ratio = near / total.masked_fill(~counted, 1)
             losses = -(ratio + 1e-8 if form == "code" else ratio.masked_fill(~counted, 1)).log()
@@ -146,25 +147,3 @@ def _simplified(z: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
     near, far, products = near.clone().fill_diagonal_(False), (~near).fill_diagonal_(False), ops.linear(z, z)
     pulled, pushed = (products.masked_fill(~chosen, -1e30).logsumexp(1) for chosen in (near, far))
     return pushed - pulled, near.any(1) & far.any(1)
-
-
-class ExponentSums(torch.autograd.Function):
-    """With E = exp(z z^T) and a constant diagonal: the sum of each row weighted by sparse values, and its plain sum.
-
-    Autograd would keep several such matrices, and make two products in backward where symmetry needs one.
-    """
-
-    @staticmethod
-    def forward(context: Any, z: Tensor, places: Tensor, values: Tensor, diagonal: float) -> tuple[Tensor, Tensor]:
-        exponents = ops.linear(z.detach(), z.detach()).exp_().fill_diagonal_(diagonal)
-        terms = exponents.flatten()[places] * values
-        context.save_for_backward(z, exponents, places, terms)
-        return z.new_zeros(len(z)).index_add_(0, places // len(z), terms), exponents.sum(1)
-
-    @staticmethod
-    def backward(context: Any, for_near: Tensor, for_total: Tensor) -> tuple[Tensor, None, None, None]:
-        z, exponents, places, terms = context.saved_tensors
-        rows, cols = places // len(z), places % len(z)
-        pulls, slopes = terms * for_near[rows], (for_total[:, None] + for_total).mul_(exponents)
-        slopes.view(-1).index_add_(0, places, pulls).index_add_(0, cols * len(z) + rows, pulls)
-        return slopes.fill_diagonal_(0) @ z, None, None, None

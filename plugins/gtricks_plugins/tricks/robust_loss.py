@@ -14,8 +14,8 @@ class RobustLoss(Trick):
     savage: (1 - exp(-z))^2;  sigmoid: 1 - exp(-z);  exponential: exp(z) - 1
 
     z is one example's cross-entropy, and the mean is taken afterwards. The first two are bounded, so a wrong label
-    costs little. The exponential is the opposite; beyond z = 20 it goes on as a straight line, to stay finite. It cannot
-    be combined with loge, which is the fourth loss of this family.
+    costs little. The exponential is the opposite; beyond z = 20 it goes on as a straight line, to stay finite. It
+    cannot be combined with loge, which is the fourth loss of this family.
 
     Paper: Bag of Tricks, arXiv:2103.13355.
     """
