@@ -19,7 +19,11 @@ class TrainingError(Exception):
 def suggestion(word: str, known: Iterable[str]) -> str:
     """What to write instead of an unknown word."""
     choices = sorted(known)
-    close = difflib.get_close_matches(word.lower().replace("-", "_"), choices, 1)
-    if close:
-        return f"did you mean {close[0]}?"
-    return f"choose from {', '.join(choices)}" if choices else "nothing can be set here"
+    folded = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower().replace("-", "_"), folded, 1):
+        return f"did you mean {folded[close[0]]}?"
+    return (
+        f"choose from {', '.join(choices[:40])}{', ...' * (len(choices) > 40)}"
+        if choices
+        else "nothing can be set here"
+    )

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+PARTIAL_FILES = f".{'[0-9a-f]' * 32}.*"
+
 
 def data_folder() -> Path:
     return Path(os.environ.get("GTRICKS_DATA") or platformdirs.user_data_dir("gtricks")).expanduser()

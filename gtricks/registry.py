@@ -14,6 +14,7 @@ from gtricks.errors import InputError, suggestion
 
 Kind = Literal["trick", "backbone", "dataset"]
 KINDS: tuple[Kind, ...] = ("trick", "backbone", "dataset")
+GROUPS = ("tricks", "backbones", "datasets", "recipes")
 
 
 class Entry(NamedTuple):
@@ -25,12 +26,12 @@ class Entry(NamedTuple):
 
 
 @functools.cache
-def _installed() -> Any:
+def _entry_points() -> Any:
     return importlib.metadata.entry_points()
 
 
 def _points(kind: Kind) -> list[importlib.metadata.EntryPoint]:
-    return sorted(_installed().select(group=f"gtricks.{kind}s"), key=lambda point: point.name)
+    return sorted(_entry_points().select(group=f"gtricks.{kind}s"), key=lambda point: point.name)
 
 
 def _package(point: importlib.metadata.EntryPoint) -> str:
@@ -90,7 +91,12 @@ def shipped_recipes() -> dict[str, Path]:
     return {path.relative_to(root).with_suffix("").as_posix(): path for path in paths}
 
 
-def recipe_entries() -> list[Entry]:
+def installed(group: str) -> list[Entry]:
+    """The tricks, backbones, datasets or recipes that there are."""
+    if group not in GROUPS:
+        raise InputError(f"cannot list {group}; {suggestion(group, GROUPS)}")
+    if group != "recipes":
+        return plugin_entries(KINDS[GROUPS.index(group)])
     return [
         Entry(name, "recipe", tomllib.loads(path.read_text("utf-8"))["description"], "gtricks")
         for name, path in shipped_recipes().items()

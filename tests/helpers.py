@@ -1,5 +1,6 @@
 """Small generated data, and recipes for it."""
 
+import csv
 import dataclasses
 import sys
 from pathlib import Path
@@ -8,8 +9,11 @@ from typing import Literal
 import pytest
 import torch
 
+import gtricks
 from gtricks import cli
-from gtricks.data import Batcher, Dataset, Graphs, Inputs, Shapes, Source, Split, one_graph, stratified_split
+from gtricks.data import Batcher, Dataset, Graphs, Inputs, Shapes, Source, Split, as_split, deal, one_graph
+from gtricks.data.loading import load_dataset
+from gtricks.data.own.options import OwnData
 from gtricks.model.stack import TrickStack
 from gtricks.recipe import Overrides, load_recipe
 from gtricks.train import Learner, Progress
@@ -90,7 +94,7 @@ def learner_for(recipe, seed=0):
 def trainer_for(recipe, device="cpu", data=None):
     data, learner = data or prepared(recipe), learner_for(recipe)
     batcher = Batcher(data.graphs, recipe.data.shapes().level, torch.device(device))
-    feed = Feed(batcher, data.y, data.splits[0], learner.loss.task, recipe.train.batch_size)
+    feed = Feed(batcher, data, data.splits[0], recipe.data.shapes(), recipe.train)
     return Trainer(learner, recipe.train, feed, Progress(seed=0, split=0))
 
 
@@ -145,7 +149,47 @@ class Communities(Source):
             .masked_fill(torch.rand(self.nodes, 2) < 0.1, torch.nan),
             "multiclass": classes[:, None],
         }[self.task].float()
-        split = stratified_split(classes)
+        split = as_split(deal(range(self.nodes), (0.6, 0.2, 0.2), classes))
         for part in self.scrambled:
             y[getattr(split, part)] = y[getattr(split, part).roll(1)]
         return one_graph(values, torch.stack([source, target]), y, [split])
+
+
+def chemicals(count=60):
+    """SMILES with a dozen scaffolds."""
+    rings = [
+        "c1ccccc1",
+        "C1CCCCC1",
+        "c1ccncc1",
+        "C1CCOC1",
+        "c1ccsc1",
+        "C1CC1",
+        "c1cncnc1",
+        "C1CCNCC1",
+        "C1CCC1",
+        "c1ccoc1",
+        "C1CCCC1",
+        "C1COCCN1",
+    ]
+    return [f"{'C' * (row // 24 + 1)}{'NO'[row // 12 % 2]}{rings[row % 12]}" for row in range(count)]
+
+
+def write_rows(path, rows, separator=","):
+    Path(path).parent.mkdir(exist_ok=True)
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator, lineterminator="\n").writerows(rows)
+    return path
+
+
+def read_rows(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def own(path, **options):
+    return load_dataset(OwnData(path=str(path), **options))
+
+
+def quick(name, data, settings=None, **changes):
+    small = {"backbone.layers": 2, "backbone.hidden": 16, "train.epochs": 2}
+    return gtricks.load_recipe(name, data=data, settings=small | (settings or {}), **changes)

@@ -17,8 +17,9 @@ from hypothesis import strategies as st
 from rdkit import Chem
 from torch_geometric.data import Batch, Data
 
-from gtricks.data import ATOM_INPUTS, BOND_INPUTS, Batcher, fetch, grouped_split, molecule_graphs, scaffold
-from gtricks.data.cache import load_dataset, prepare_graphs
+from gtricks.data import ATOM_INPUTS, BOND_INPUTS, Batcher, as_split, deal, fetch, molecule_graphs, scaffold
+from gtricks.data.cache import prepare_graphs
+from gtricks.data.loading import load_dataset
 from gtricks.errors import InputError
 from gtricks_plugins.datasets.nci import penalized_logp
 from gtricks_plugins.datasets.zinc import ZINC
@@ -56,10 +57,11 @@ def test_padded_batches_have_few_shapes():
 
 @given(st.lists(st.integers(0, 60), min_size=100, max_size=300))
 def test_a_grouped_split_keeps_groups_whole(groups):
-    split = grouped_split(groups)
+    split = as_split(deal(groups, (0.8, 0.1, 0.1)))
     assert sorted(torch.cat(split).tolist()) == list(range(len(groups)))
     assert sum(len({groups[row] for row in part}) for part in split) == len(set(groups))
-    assert max(len(split.val), len(split.test)) <= round(len(groups) / 10)
+    largest = max(map(groups.count, groups))
+    assert all(abs(len(rows) - len(groups) / 10) <= largest for rows in split[1:])
 
 
 def test_scaffolds_ignore_side_chains_and_stereo():

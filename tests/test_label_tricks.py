@@ -55,7 +55,9 @@ def passes(tricks, training):
     network = trainer.learner.model.network
     network.register_forward_hook(lambda _, args, out: seen.append((args[0], out[0])))
     batch = next(trainer.feed.training(torch.Generator()))
-    trainer.learner(batch) if training else trainer.learner.eval().model(batch)
+    trainer.learner(
+        next(iter(trainer.learner.batches([batch], torch.Generator())))
+    ) if training else trainer.learner.eval().model(batch)
     return batch, seen
 
 

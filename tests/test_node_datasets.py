@@ -12,8 +12,8 @@ import torch
 from helpers import shared
 
 from gtricks import registry
-from gtricks.data import stratified_split
-from gtricks.data.cache import load_dataset
+from gtricks.data import as_split, deal
+from gtricks.data.loading import load_dataset
 from gtricks.errors import InputError
 
 PAIRS = np.array([[0, 1], [1, 0], [2, 1], [3, 3], [4, 2]])  # an edge listed both ways, and a loop
@@ -170,4 +170,8 @@ def test_digits_joins_like_to_like():
 
 def test_a_stratified_split_keeps_the_shares_of_the_classes():
     classes = torch.tensor([0] * 100 + [1] * 10 + [2])
-    assert [classes[rows].bincount().tolist() for rows in stratified_split(classes)] == [[60, 6, 1], [20, 2], [20, 2]]
+    assert [classes[rows].bincount().tolist() for rows in as_split(deal(range(111), (0.6, 0.2, 0.2), classes))] == [
+        [60, 6, 1],
+        [20, 2],
+        [20, 2],
+    ]

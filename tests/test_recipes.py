@@ -91,7 +91,7 @@ def test_a_file_from_windows_reads_the_same():
         (BASE + "hidden = 1000000", "at most 134,217,728"),
         (BASE + "[train\n", "my.toml is not valid TOML: Expected ']' at the end of a table declaration (at line 5"),
         ("tricks = ['ffn']\n" + BASE, "tricks must be a table"),
-        ('[backbone]\nname = "gcn"', "my.toml: data.name must be set"),
+        ('[backbone]\nname = "gcn"', "my.toml: data needs a name or a path"),
         (BASE.replace("gcn", "GCN"), "backbone.name: there is no backbone named GCN; did you mean gcn?"),
         ('extends = "my.toml"', "extends goes in a circle"),
         (

@@ -6,7 +6,7 @@ from gtricks.files import atomic, data_folder
 
 path = data_folder() / "zinc12k" / "zinc12k.npz"
 if not path.exists():
-    from gtricks.data.cache import load_dataset
+    from gtricks.data.loading import load_dataset
     from gtricks_plugins.datasets.zinc import ZINC
 
     data = load_dataset(ZINC())

@@ -6,6 +6,7 @@ import typer
 
 from gtricks.cli.listing import list_command
 from gtricks.cli.output import say
+from gtricks.cli.predict import predict_command
 from gtricks.cli.run import run_command
 from gtricks.cli.show import show_command
 from gtricks.errors import InputError, TrainingError
@@ -18,6 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("run")(run_command)
+app.command("predict")(predict_command)
 app.command("list")(list_command)
 app.command("show")(show_command)
 

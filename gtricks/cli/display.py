@@ -1,16 +1,24 @@
 """The live view of a run. Where stderr is no terminal, it is a line every few seconds."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Self
 
 from rich import progress as bars
 
 from gtricks.cli.output import say, stderr
+from gtricks.data.dataset import Note
 from gtricks.recipe import Recipe
 from gtricks.train import Observer, Progress
 
 _SECONDS_BETWEEN_LINES = 2.0
+_MOST_NOTES = 20  # under one heading
+_WARNINGS = ("left out", "conflict", "overlap", "not used", "note")
+
+
+def _line(heading: str, text: str, style: str | None = None) -> None:
+    say(f"{heading:9}{text}", style)
 
 
 class _Bars(bars.Progress):
@@ -23,6 +31,7 @@ class Display(Observer):
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.folder: str | None = None
+        self._replicates: list[tuple[int, int]] = []
         self._metric, self._printed_at = "", 0.0
         self._bars = _Bars(
             bars.SpinnerColumn(),
@@ -50,26 +59,34 @@ class Display(Observer):
     def preparing(self, what: str) -> None:
         self._bars.update(self._task, description=what)
 
-    def starting(self, result: dict[str, Any], notes: Sequence[str]) -> None:
-        recipe, hardware, shapes = self.recipe, result["hardware"], result["shapes"]
+    def starting(self, result: dict[str, Any], notes: Sequence[Note]) -> None:
+        recipe, hardware, shown = self.recipe, result["hardware"], Counter[str]()
         self.folder, self._metric = result["run"], result["metric"]
+        self._replicates = [(each["seed"], each["split"]) for each in result["replicates"]]
+        for heading, text in notes:
+            shown[heading] += 1
+            if shown[heading] <= _MOST_NOTES:
+                _line(heading, text, "yellow" if heading in _WARNINGS else None)
+        for heading, count in shown.items():
+            if count > _MOST_NOTES:
+                _line(heading, f"{count - _MOST_NOTES:,} more, all listed in {self.folder}/summary.txt", "yellow")
         sizes = ", ".join(f"{count:,} {part}" for part, count in result["sizes"].items())
-        say(f"data    {recipe.data_name}: {shapes['task']} on {shapes['level']}s, scored by {self._metric}; {sizes}")
-        size = f"{recipe.backbone.layers} x {recipe.backbone.hidden}"
-        say(f"model   {recipe.backbone_name}, {size}, {result['parameters']:,} parameters")
-        say(f"tricks  {', '.join(recipe.tricks) or 'none'}")
-        say(
-            f"device  {hardware['device']}"
-            + (f", threads: {hardware['threads']}" if hardware["device"] == "cpu" else "")
+        _line(
+            "task",
+            f"{result['task']} on the {result['level']}s of {recipe.data_name}, scored by {self._metric}; {sizes}",
         )
-        for note in notes:
-            say(f"note    {note}", "yellow")
+        size = f"{recipe.backbone.layers} x {recipe.backbone.hidden}"
+        _line("model", f"{recipe.backbone_name}, {size}, {result['parameters']:,} parameters")
+        _line("tricks", ", ".join(recipe.tricks) or "none")
+        _line("device", f"cpu, threads: {hardware['threads']}" if hardware["device"] == "cpu" else hardware["device"])
         self.preparing("first steps (kernels compile on first use)")
 
+    def _number(self, progress: Progress) -> int:
+        return self._replicates.index((progress.seed, progress.split))
+
     def _place(self, progress: Progress, epoch: int) -> str:
-        train = self.recipe.train
-        seed = f"seed {train.seeds.index(progress.seed) + 1}/{len(train.seeds)}, " if len(train.seeds) > 1 else ""
-        return f"{seed}epoch {epoch}/{train.epochs}"
+        run = f"run {self._number(progress) + 1}/{len(self._replicates)}, " if len(self._replicates) > 1 else ""
+        return f"{run}epoch {epoch}/{self.recipe.train.epochs}"
 
     def _scores(self, progress: Progress) -> str:
         loss = (
@@ -85,10 +102,8 @@ class Display(Observer):
         self._bars.update(
             self._task,
             description=self._place(progress, epochs + 1),
-            total=len(train.seeds) * train.epochs,
-            completed=train.seeds.index(progress.seed) * train.epochs
-            + epochs
-            + progress.steps_in_epoch / steps_per_epoch,
+            total=len(self._replicates) * train.epochs,
+            completed=self._number(progress) * train.epochs + epochs + progress.steps_in_epoch / steps_per_epoch,
             scores=self._scores(progress),
         )
 

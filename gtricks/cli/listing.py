@@ -5,7 +5,6 @@ from typer import Argument
 from gtricks import registry
 from gtricks.cli.options import Json
 from gtricks.cli.output import print_json, print_table, stdout
-from gtricks.errors import InputError, suggestion
 
 
 def list_command(
@@ -13,13 +12,7 @@ def list_command(
     as_json: Json = False,
 ) -> None:
     """List the installed tricks, backbones, data sets and recipes."""
-    groups = {f"{each}s": registry.plugin_entries(each) for each in registry.KINDS} | {
-        "recipes": registry.recipe_entries()
-    }
-    if kind is not None:
-        if kind not in groups:
-            raise InputError(f"cannot list {kind}; {suggestion(kind, groups)}")
-        groups = {kind: groups[kind]}
+    groups = {each: registry.installed(each) for each in (registry.GROUPS if kind is None else [kind])}
     if as_json:
         print_json([entry._asdict() for entries in groups.values() for entry in entries])
         return

@@ -11,6 +11,14 @@ With = Annotated[
     list[str] | None, Option("--with", metavar="TRICK", help="Add a trick; one that is on keeps its options.")
 ]
 Without = Annotated[list[str] | None, Option("--without", metavar="TRICK", help="Remove a trick.")]
-Data = Annotated[str | None, Option("--data", metavar="NAME", help="Use another data set.")]
+Data = Annotated[
+    str | None, Option("--data", metavar="NAME|PATH", help="A named data set, a molecule table or a graph folder.")
+]
+Targets = Annotated[
+    list[str] | None,
+    Option("--target", metavar="COLUMN", help="What to predict; repeat it, or use a pattern such as NR-*."),
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Threads = Annotated[int | None, Option(help="CPU threads; one per core unless set.")]
 Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="Train seeds 0 to N-1.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gtricks.cli.options import Data, Json, Seeds, Settings, With, Without
+from gtricks.cli.options import Data, Device, Json, Seeds, Settings, Targets, Threads, With, Without
 from gtricks.cli.output import print_json, print_table, say, stdout
 
 
@@ -14,11 +14,15 @@ def run_command(
     with_tricks: With = None,
     without_tricks: Without = None,
     data: Data = None,
+    targets: Targets = None,
     seeds: Seeds = None,
-    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
-    threads: Annotated[int | None, Option(help="CPU threads; one per core unless set.")] = None,
+    device: Device = "auto",
+    threads: Threads = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; a new one under runs/ unless set.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
+    tensorboard: Annotated[
+        bool, Option("--tensorboard", help="Also write TensorBoard logs into the run folder.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Train a recipe, and print its validation and test scores."""
@@ -26,11 +30,15 @@ def run_command(
     from gtricks.recipe import Overrides, load_recipe
     from gtricks.train import run
 
-    resolved = load_recipe(recipe, Overrides(settings or (), with_tricks or (), without_tricks or (), data, seeds))
+    resolved = load_recipe(
+        recipe, Overrides(settings or (), with_tricks or (), without_tricks or (), data, seeds, targets or ())
+    )
     display = Display(resolved)
     try:
         with display:
-            result = run(resolved, out, device=device, threads=threads, resume=resume, observer=display)
+            result = run(
+                resolved, out, device=device, threads=threads, resume=resume, tensorboard=tensorboard, observer=display
+            )
     except KeyboardInterrupt:
         again = ["gtricks", "run", f"{display.folder}/recipe.toml", "--out", str(display.folder), "--resume"]
         say(f"Interrupted. To go on: {shlex.join(again)}" if display.folder else "Interrupted.")
@@ -56,11 +64,12 @@ def _print_scores(result: dict[str, Any]) -> None:
         ]
         print_table(("seed", "split", "best epoch", "val", "test"), rows)
     for part in ("val", "test"):
-        if result[part] is not None:
+        if (score := result[part]) is not None:
             over = (
-                f"± {result[part]['std']:.4f} over {len(seeds)} seeds"
+                f"± {score['std']:.4f} over {len(seeds)} runs"
                 if len(seeds) > 1
                 else f"(1 seed, epoch {seeds[0]['best_epoch']})"
             )
-            stdout.print(f"{part:4} {metric} {result[part]['mean']:.4f} {over}", style="bold")
+            stdout.print(f"{part:4} {metric} {score['mean']:.4f} {over}", style="bold", end="")
+            stdout.print(f"; a constant scores {result['trivial'][part]['mean']:.4f}")
     stdout.print(f"Weights, history and curves.png are in {result['run']}", soft_wrap=True)

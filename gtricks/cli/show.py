@@ -1,12 +1,11 @@
 import inspect
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
 from gtricks import registry
-from gtricks.cli.options import Data, Json, Seeds, Settings, With, Without
+from gtricks.cli.options import Data, Json, Seeds, Settings, Targets, With, Without
 from gtricks.cli.output import print_json, print_table, stdout
 from gtricks.errors import InputError, suggestion
 
@@ -22,13 +21,14 @@ def show_command(
     with_tricks: With = None,
     without_tricks: Without = None,
     data: Data = None,
+    targets: Targets = None,
     seeds: Seeds = None,
     as_json: Json = False,
 ) -> None:
     """Show a plugin's card, or a recipe resolved, with its layers and parameter count."""
     plugins = {each: kind for kind in reversed(registry.KINDS) for each in registry.names(kind)}
     if name in plugins and not Path(name).is_file():
-        if settings or with_tricks or without_tricks or data or seeds is not None:
+        if settings or with_tricks or without_tricks or data or targets or seeds is not None:
             raise InputError(f"{name} is a {plugins[name]}, and these options change a recipe")
         _show_card(plugins[name], name, as_json)
         return
@@ -38,7 +38,10 @@ def show_command(
     from gtricks.recipe import Overrides, load_recipe
 
     _show_recipe(
-        load_recipe(name, Overrides(settings or (), with_tricks or (), without_tricks or (), data, seeds)), as_json
+        load_recipe(
+            name, Overrides(settings or (), with_tricks or (), without_tricks or (), data, seeds, targets or ())
+        ),
+        as_json,
     )
 
 
@@ -80,48 +83,16 @@ def _show_card(kind: registry.Kind, name: str, as_json: bool) -> None:
         print_table(("option", "default", "allowed", "meaning"), map(list, rows))
 
 
-def _outline(module: Any) -> Iterator[str]:
-    """The steps of a module in order; those that are one kernel stand in brackets."""
-    from torch import nn
-
-    from gtricks.model import Chain
-    from gtricks.model.block import can_fuse
-
-    if isinstance(module, Chain):
-        for stage in module.stages():
-            parts = [step for name in stage if name for step in _outline(module.get_submodule(name))]
-            yield from [f"[{' + '.join(parts)}]"] if len(parts) > 1 and not stage.other else parts
-    elif isinstance(module, nn.Linear):
-        yield f"Linear({module.in_features}, {module.out_features})"
-    elif isinstance(module, nn.ModuleDict):
-        yield from (step for child in module.children() for step in _outline(child))
-    else:
-        inner = ", ".join(step for child in module.children() for step in _outline(child))
-        yield type(module).__name__ + (f"({inner})" if inner else "") + ("" if can_fuse(module) else " (unfused)")
-
-
 def _show_recipe(recipe: "Recipe", as_json: bool) -> None:
-    from gtricks.train import Learner
+    from gtricks.train.description import describe
 
-    learner = Learner(recipe, recipe.data.shapes())
-    network = learner.model.network
-    parts: list[tuple[str, Any]] = [("encoder", network.encoder.children())]
-    for number, (layer, wrappers) in enumerate(zip(network.body.layers, network.body.wrappers, strict=True), 1):
-        parts += [(f"layer {number}", [wrappers, layer.before, layer.conv, layer.node, layer.closing])]
-        parts += [(f"layer {number} edges", [layer.edge])] if layer.edge is not None else []
-    stack: list[dict[str, Any]] = []
-    for place, modules in [*parts, ("head", filter(None, [network.body.readout, network.head]))]:
-        modules = list(modules)
-        size = sum(parameter.numel() for module in modules for parameter in module.parameters())
-        stack.append(
-            {"place": place, "steps": [step for module in modules for step in _outline(module)], "parameters": size}
-        )
+    described = describe(recipe)
     if as_json:
-        print_json({"recipe": recipe.table(), "parameters": learner.count_parameters(), "stack": stack})
+        print_json(described)
         return
     stdout.print(recipe.toml(), soft_wrap=True)
     alike: dict[tuple[Any, ...], list[str]] = {}
-    for each in stack:
+    for each in described["stack"]:
         alike.setdefault((" > ".join(each["steps"]), each["parameters"], "edges" in each["place"]), []).append(
             each["place"]
         )
@@ -130,4 +101,4 @@ def _show_recipe(recipe: "Recipe", as_json: bool) -> None:
         for (steps, size, _), places in alike.items()
     ]
     print_table(("place", "parameters", "steps ([a + b] is one kernel on the CPU)"), rows)
-    stdout.print(f"\n{learner.count_parameters():,} parameters", style="bold")
+    stdout.print(f"\n{described['parameters']:,} parameters", style="bold")

@@ -1,17 +1,18 @@
 """Batches, each made by one gather from the packed graphs on the device that holds them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from gtricks.data.dataset import Level
 from gtricks.data.graphs import Fields, Graphs
+from gtricks.data.layout import Level, Rows
 from gtricks.ops import Edges
 
-Rows = Literal["node", "edge", "graph"]
+_NODES_IN_EVALUATION = {"cpu": 2000}  # a batch whose states stay in the cache
+_NODES_ON_A_GPU = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Batch:
     graph: Fields
     y: Tensor  # training labels only: every other row is NaN, and the loss leaves it out
     real: Fields | None = None  # if padded: which node, edge and graph rows are not padding
+    bounds: Tensor | None = None  # like y: 1 where the truth is at least y, -1 where it is at most y, else 0
     carry: dict[str, Any] = field(default_factory=dict)  # state from layer to layer; empty at the start of each pass
 
     @property
@@ -64,9 +66,12 @@ class Batcher:
             members = Edges(nodes, torch.zeros_like(nodes), 1, num_sources=len(nodes))
             self._whole = Batch(edges, members, held.node, held.edge, held.graph, nodes[:0])
 
-    def graphs_in(self, nodes: int) -> int:
-        """How many graphs have about that many nodes."""
-        return max(1, nodes * self._sizes.shape[1] // max(int(self._firsts[0, -1]), 1))
+    @torch.no_grad()
+    def apply(self, function: Callable[[Batch], Tensor], ids: Tensor, y: Tensor) -> Tensor:
+        """The function's rows for the graphs `ids`, on the host."""
+        room = _NODES_IN_EVALUATION.get(self.device.type, _NODES_ON_A_GPU)
+        size = min(max(1, room * self._sizes.shape[1] // max(int(self._firsts[0, -1]), 1)), len(ids))
+        return torch.cat([function(batch) for batch in self.batches(ids, size, y)]).cpu()
 
     def locate(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The graphs that hold these labelled rows, and the rows' places among the outputs for those graphs."""
@@ -76,13 +81,16 @@ class Batcher:
         sizes = self._sizes[0, graphs]
         return graphs, rows + (sizes.cumsum(0) - sizes - self._firsts[0, graphs])[owners]
 
-    def batches(self, ids: Tensor, size: int, y: Tensor, *, padded: bool = False) -> Iterator[Batch]:
-        """The graphs `ids` in order, `size` at a time, with their rows of `y`.
+    def batches(
+        self, ids: Tensor, size: int, y: Tensor, bounds: Tensor | None = None, *, padded: bool = False
+    ) -> Iterator[Batch]:
+        """The graphs `ids` in order, `size` at a time, with their rows of `y` and, if targets are on graphs, of
+        `bounds`.
 
         Padding is one more graph at the end that holds all spare nodes and edges; its edges weigh nothing.
         """
         if self._whole is not None:
-            yield self._whole.replace(y=y)
+            yield self._whole.replace(y=y, bounds=bounds)
             return
         slots = size + 1 if padded else size
         count = -(-len(ids) // size)
@@ -99,9 +107,11 @@ class Batcher:
         shifts = self._firsts[:, chosen] - sizes.cumsum(2) + sizes
         plan = torch.cat([chosen[None], real[None], sizes, shifts]).transpose(0, 1).to(self.device)
         for index, (nodes, edges) in enumerate(sizes.sum(2).T.tolist()):
-            yield self._gather(plan[index, :, : slots if padded else len(ids) - index * size], nodes, edges, y, padded)
+            yield self._gather(
+                plan[index, :, : slots if padded else len(ids) - index * size], nodes, edges, y, bounds, padded
+            )
 
-    def _gather(self, plan: Tensor, nodes: int, edges: int, y: Tensor, padded: bool) -> Batch:
+    def _gather(self, plan: Tensor, nodes: int, edges: int, y: Tensor, bounds: Tensor | None, padded: bool) -> Batch:
         graphs = self._graphs
         ids, real, node_counts, edge_counts, node_shifts, edge_shifts = plan.unbind()
         node_numbers = torch.arange(nodes, device=self.device)
@@ -126,4 +136,13 @@ class Batcher:
             source, target = (torch.where(masks["edge"], ends, nodes - 1) for ends in (source, target))
             weight = masks["edge"].float() if weight is None else weight * masks["edge"]
         members = Edges(node_numbers, node_owner, len(ids), num_sources=nodes)
-        return Batch(Edges(source, target, nodes, weight=weight), members, node, edge, graph, y, masks)
+        return Batch(
+            Edges(source, target, nodes, weight=weight),
+            members,
+            node,
+            edge,
+            graph,
+            y,
+            masks,
+            None if bounds is None else bounds[ids],
+        )

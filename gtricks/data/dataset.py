@@ -1,58 +1,31 @@
-"""Data sets: their shapes, their contents, and the base of the plugins that provide them."""
+"""A data set's contents, and the base of the plugins that provide them."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from gtricks.data.graphs import Graphs
+from gtricks.data.layout import Layout, Shapes
+from gtricks.data.splits import Split
 from gtricks.options import Options
 
-Level = Literal["graph", "node"]
-TaskKind = Literal["regression", "binary", "multilabel", "multiclass"]
-
-
-class Inputs(Options):
-    """What a node or an edge comes with."""
-
-    codes: tuple[int, ...] = ()
-    """How many categories each column of `codes` has."""
-    values: int = 0
-    """How many columns `values` has."""
-
-
-class Shapes(Options):
-    """All that building a model needs to know of a data set."""
-
-    level: Level = "graph"
-    """What the targets belong to."""
-    task: TaskKind
-    outputs: int = 1
-    """Targets, or classes if the task is multiclass."""
-    metric: str | None = None
-    """The benchmark's own, if it has one."""
-    node: Inputs = Inputs()
-    edge: Inputs = Inputs()
-
-
-class Split(NamedTuple):
-    """Row numbers."""
-
-    train: Tensor
-    val: Tensor
-    test: Tensor
+Note = tuple[str, str]  # a heading such as "left out", and a line of text
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     graphs: Graphs
-    y: Tensor  # float32 [rows, targets], NaN where unknown; one column of class numbers if multiclass
+    y: Tensor  # floats [rows, targets], NaN where unknown; one column of class numbers if multiclass
     splits: Sequence[Split]
-    notes: Sequence[str] = ()  # what users should hear before training, such as rows left out
+    notes: Sequence[Note] = ()  # what users should hear before training
+    layout: Layout | None = None  # follows from the source's shapes unless given
+    bounds: Tensor | None = None  # like y: 1 where the truth is at least y, -1 where it is at most y, else 0
+    keys: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # columns that say which row is which
 
     def check(self, shapes: Shapes) -> None:
         """Raises ValueError if the contents are not what the shapes promise."""
@@ -70,7 +43,7 @@ class Dataset:
                 raise ValueError(f"a {level} has a code outside its table")
         for split in self.splits:
             used = torch.cat(split)
-            if len(used.unique()) < len(used) or not 0 <= used.min() <= used.max() < rows:
+            if not 0 <= used.min() <= used.max() < rows or used.bincount().max() > 1:
                 raise ValueError("a split uses a row twice, or one that does not exist")
 
 
@@ -81,12 +54,12 @@ class Source(Options):
     """Packages whose version can change what `read` returns."""
 
     @abstractmethod
-    def shapes(self) -> Shapes:
-        """Known without a download."""
+    def shapes(self) -> Shapes | None:
+        """Known without a download; None if only reading can tell, and the data set then brings its `layout`."""
 
     @abstractmethod
-    def files(self) -> Sequence[Path]:
-        """The files that `read` needs, downloaded if they are missing. Their content is part of the cache key."""
+    def files(self) -> Sequence[Path] | None:
+        """The files that `read` needs, downloaded if they are missing, for the cache key; None for no caching."""
 
     @abstractmethod
     def read(self) -> Dataset: ...

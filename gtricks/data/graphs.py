@@ -47,6 +47,18 @@ class Graphs:
         unconnected = cls(torch.from_numpy(node_ptr), torch.empty(2, 0, dtype=torch.long), node or {})
         return unconnected.with_edges(torch.from_numpy(np.concatenate(shifted, axis=1)), edge or {})
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The graphs of all parts, which have the same fields."""
+        starts = np.cumsum([0, *(part.num_nodes for part in parts)]).tolist()
+        shifted = list(zip(parts, starts[:-1], strict=True))
+        fields = (
+            {name: torch.cat([getattr(part, level)[name] for part in parts]) for name in getattr(parts[0], level)}
+            for level in LEVELS
+        )
+        node_ptr = torch.cat([*(part.node_ptr[:-1] + start for part, start in shifted), torch.tensor(starts[-1:])])
+        return cls(node_ptr, torch.cat([part.edge_index + start for part, start in shifted], dim=1), *fields)
+
     def with_edges(self, edge_index: Tensor, edge: Fields) -> Self:
         """These nodes with other edges, given in any order."""
         order = edge_index[1].argsort(stable=True)
@@ -65,6 +77,11 @@ class Graphs:
     @cached_property
     def edge_ptr(self) -> Tensor:
         return torch.searchsorted(self.edge_index[1].contiguous(), self.node_ptr)
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """Each node's graph."""
+        return torch.repeat_interleave(self.node_ptr.diff())
 
     @property
     def edges(self) -> Edges:

@@ -1,15 +1,20 @@
 """Molecules as graphs of heavy atoms, with the Open Graph Benchmark's atom and bond codes."""
 
+import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
-from gtricks.data.dataset import Inputs
 from gtricks.data.graphs import Graphs
+from gtricks.data.layout import Inputs
+from gtricks.data.rdkit_bytes import Table, read_all
 
 Molecule = Any  # rdkit.Chem.Mol; rdkit is imported only where it is used
+
+Salts = Literal["keep", "strip"]
+LONGEST_SMILES = 10_000
 
 ATOM_INPUTS = Inputs(codes=(119, 5, 12, 12, 10, 6, 6, 2, 2))
 BOND_INPUTS = Inputs(codes=(5, 6, 2))
@@ -17,7 +22,7 @@ BOND_INPUTS = Inputs(codes=(5, 6, 2))
 # For each column, RDKit's values in the order of their codes. Any other value gets the column's last code.
 _ATOM_VALUES = (
     range(1, 119),  # atomic number
-    range(4),  # chirality: none, clockwise, anticlockwise, other
+    range(4),  # chirality: none, R, S, tetrahedral without such a name
     range(11),  # degree, hydrogens included
     range(-5, 6),  # formal charge
     range(9),  # hydrogens
@@ -33,8 +38,48 @@ _BOND_VALUES = (
 )
 
 
-def _coded(rows: list[tuple[int, ...]], values: Sequence[Sequence[int]], inputs: Inputs) -> torch.Tensor:
-    raw = np.array(rows, np.int16).reshape(-1, len(values))
+class Unreadable(ValueError):
+    """Says why a text is no molecule."""
+
+
+@functools.cache
+def _parser() -> Any:
+    from rdkit import Chem
+
+    parameters = Chem.SmilesParserParams()
+    parameters.parseName = False  # or "CC O" would be ethane
+    return functools.partial(Chem.MolFromSmiles, params=parameters)
+
+
+def parse_smiles(text: str | None, salts: Salts = "keep") -> Molecule:
+    """Call it inside `rdBase.BlockLogs()`, or RDKit prints its own complaints too."""
+    if not text:
+        raise Unreadable("there is no structure")
+    if len(text) > LONGEST_SMILES:
+        raise Unreadable(f"the SMILES is longer than {LONGEST_SMILES:,} characters")
+    # RDKit would stop reading at such a character, and keep what it has.
+    molecule = _parser()(text) if text.isascii() and text.isprintable() else None
+    if molecule is None or not molecule.GetNumAtoms():
+        raise Unreadable(_fault(text))
+    return parent(molecule) if salts == "strip" and "." in text else molecule
+
+
+def _fault(text: str) -> str:
+    from rdkit import Chem
+
+    unchecked = Chem.MolFromSmiles(text, sanitize=False) if text.isascii() else None
+    problems = Chem.DetectChemistryProblems(unchecked) if unchecked else ()
+    return f"RDKit rejects it: {problems[0].Message().strip()}" if problems else "it is not valid SMILES"
+
+
+def parent(molecule: Molecule) -> Molecule:
+    """The fragment with the most atoms; of equals, the one whose canonical SMILES comes last."""
+    from rdkit import Chem
+
+    return max(Chem.GetMolFrags(molecule, asMols=True), key=lambda part: (part.GetNumAtoms(), Chem.MolToSmiles(part)))
+
+
+def _coded(raw: Table, values: Sequence[Sequence[int]], inputs: Inputs) -> torch.Tensor:
     codes = np.empty(raw.shape, np.uint8)
     for column, (known, size) in enumerate(zip(values, inputs.codes, strict=True)):
         table = np.full(2**16, size - 1, np.uint8)
@@ -43,33 +88,58 @@ def _coded(rows: list[tuple[int, ...]], values: Sequence[Sequence[int]], inputs:
     return torch.from_numpy(codes)
 
 
+def ask_rdkit(molecule: Molecule) -> tuple[Any, Any]:
+    """A row of RDKit's values for each atom, and for each bond after its two ends."""
+    atoms = [
+        (
+            atom.GetAtomicNum(),
+            atom.GetChiralTag(),
+            atom.GetTotalDegree(),
+            atom.GetFormalCharge(),
+            atom.GetTotalNumHs(),
+            atom.GetNumRadicalElectrons(),
+            atom.GetHybridization(),
+            atom.GetIsAromatic(),
+            atom.IsInRing(),
+        )
+        for atom in molecule.GetAtoms()
+    ]
+    bonds = [
+        (bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), bond.GetBondType(), bond.GetStereo(), bond.GetIsConjugated())
+        for bond in molecule.GetBonds()
+    ]
+    return np.reshape(atoms, (-1, 9)), np.reshape(bonds, (-1, 5))
+
+
+def rdkit_tables(molecules: Sequence[Molecule]) -> tuple[Table, Table, Any]:
+    """`ask_rdkit` for all of them at once, and where each molecule's atoms and bonds start."""
+    blobs = [molecule.ToBinary(0) for molecule in molecules]
+    sizes = [(len(blob), each.GetNumAtoms(), each.GetNumBonds()) for blob, each in zip(blobs, molecules, strict=True)]
+    starts = np.cumsum([(0, 0, 0), *sizes], axis=0)
+    atoms, bonds = np.zeros((starts[-1, 1], 9), np.int32), np.zeros((starts[-1, 2], 5), np.int32)
+    for index in np.flatnonzero(~read_all(np.frombuffer(b"".join(blobs), np.uint8), starts, atoms, bonds)).tolist():
+        atoms[slice(*starts[index : index + 2, 1])], bonds[slice(*starts[index : index + 2, 2])] = ask_rdkit(
+            molecules[index]
+        )
+    return atoms, bonds, starts[:, 1:]
+
+
 def molecule_graphs(molecules: Sequence[Molecule]) -> Graphs:
-    """Each bond becomes an edge in both directions."""
-    atoms: list[tuple[int, ...]] = []
-    bonds: list[tuple[int, ...]] = []
-    sizes, indices = [], []
-    for molecule in molecules:
-        sizes.append(molecule.GetNumAtoms())
-        atoms += [
-            (
-                atom.GetAtomicNum(),
-                atom.GetChiralTag(),
-                atom.GetTotalDegree(),
-                atom.GetFormalCharge(),
-                atom.GetTotalNumHs(),
-                atom.GetNumRadicalElectrons(),
-                atom.GetHybridization(),
-                atom.GetIsAromatic(),
-                atom.IsInRing(),
-            )
-            for atom in map(molecule.GetAtomWithIdx, range(sizes[-1]))  # twice as fast as GetAtoms
-        ]
-        own = list(map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())))
-        bonds += [(bond.GetBondType(), bond.GetStereo(), bond.GetIsConjugated()) for bond in own] * 2
-        begins, ends = [bond.GetBeginAtomIdx() for bond in own], [bond.GetEndAtomIdx() for bond in own]
-        indices.append([begins + ends, ends + begins])
-    node, edge = _coded(atoms, _ATOM_VALUES, ATOM_INPUTS), _coded(bonds, _BOND_VALUES, BOND_INPUTS)
-    return Graphs.pack(sizes, indices, {"codes": node}, {"codes": edge})
+    """Each bond becomes an edge in both directions.
+
+    The benchmark codes chirality as clockwise or not, which depends on how the SMILES is spelled; here it is R or S.
+    """
+    atoms, bonds, starts = rdkit_tables(molecules)
+    chiral = np.flatnonzero((atoms[:, 1] == 1) | (atoms[:, 1] == 2))
+    for row, owner in zip(chiral.tolist(), (np.searchsorted(starts[:, 0], chiral, "right") - 1).tolist(), strict=True):
+        atom = molecules[owner].GetAtomWithIdx(row - int(starts[owner, 0]))
+        atoms[row, 1] = {"R": 1, "S": 2}.get(atom.GetProp("_CIPCode"), 3) if atom.HasProp("_CIPCode") else 3
+    ends = torch.from_numpy(bonds[:, :2].T + starts[:-1, 0].repeat(np.diff(starts[:, 1])))
+    nodes = Graphs(
+        torch.from_numpy(starts[:, 0].copy()), ends[:, :0], {"codes": _coded(atoms, _ATOM_VALUES, ATOM_INPUTS)}
+    )
+    codes = _coded(bonds[:, 2:], _BOND_VALUES, BOND_INPUTS)
+    return nodes.with_edges(torch.cat([ends, ends.flip(0)], dim=1), {"codes": codes.repeat(2, 1)})
 
 
 def scaffold(molecule: Molecule) -> str:

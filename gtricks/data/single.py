@@ -7,8 +7,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from gtricks.data.dataset import Dataset, Split
+from gtricks.data.dataset import Dataset
 from gtricks.data.graphs import Graphs
+from gtricks.data.splits import Split
 
 
 def _rows(given: ArrayLike) -> Tensor:

@@ -1,37 +1,71 @@
 """Seeded splits. They do not depend on the training seed."""
 
-import random
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field, model_validator
+from torch import Tensor
 
-from gtricks.data.dataset import Split
+from gtricks.options import Options
 
 
-def grouped_split(groups: Sequence[Hashable], seed: int = 0, held_out: float = 0.1) -> Split:
-    """Whole groups, such as scaffolds, go to one side: about `held_out` of the rows each to validation and test.
+class Split(NamedTuple):
+    """Row numbers."""
 
-    A group that would fill over half of such a part goes to training, so that neither score rests on one group.
+    train: Tensor
+    val: Tensor
+    test: Tensor
+
+
+class Splitting(Options):
+    """The keys of [data] that say how users' own rows are split."""
+
+    split: Literal["column", "scaffold", "stratified", "random"] | None = None
+    """Unless set: the data's own split if it has one, else by scaffold for molecules and stratified for classes."""
+    fractions: list[float] | None = Field(default=None, min_length=3, max_length=3)
+    """Of train, val and test. Unless set: 80/10/10 for graphs, 60/20/20 for the nodes of one graph."""
+    folds: int | None = Field(default=None, ge=2, le=100)
+    """Cross-validation: each fold is the test set once, and a tenth of the rest validates."""
+    split_seed: int = Field(default=0, ge=0, le=10**6)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.fractions and (
+            abs(sum(self.fractions) - 1) > 1e-6 or min(self.fractions[:2]) <= 0 or self.fractions[2] < 0
+        ):
+            raise ValueError("fractions must add up to 1, with some for train and for val, such as [0.8, 0.1, 0.1]")
+        if self.fractions and self.folds:
+            raise ValueError("fractions and folds cannot both be set")
+        return self
+
+
+def deal(
+    groups: ArrayLike, shares: Sequence[float], strata: ArrayLike | None = None, seed: int = 0
+) -> NDArray[np.int64]:
+    """Each row's part, such that a group, a scaffold say, stays whole, and each stratum is divided by `shares`.
+
+    Groups go in random order to the part that lacks most. Those that would fill half of the smallest part go first,
+    and so to training, because no score should rest on one group.
     """
-    rows = defaultdict(list)
-    for row, group in enumerate(groups):
-        rows[group].append(row)
-    members, room = list(rows.values()), round(held_out * len(groups))
-    random.Random(seed).shuffle(members)
-    parts: list[list[int]] = [[], [], []]
-    for whole in members:
-        fitting = [part for part in parts[1:] if len(part) + len(whole) <= room and len(whole) <= max(1, room / 2)]
-        min(fitting or parts[:1], key=len).extend(whole)
-    return Split(*(torch.tensor(sorted(part), dtype=torch.long) for part in parts))
+    _, first, members, sizes = np.unique(np.asarray(groups), return_index=True, return_inverse=True, return_counts=True)
+    kinds = (
+        np.zeros(len(sizes), int) if strata is None else np.unique(np.asarray(strata)[first], return_inverse=True)[1]
+    )
+    totals = np.bincount(kinds, sizes)
+    large = sizes > np.maximum(1, totals * min(filter(None, shares)) / 2)[kinds]
+    order = np.random.RandomState(seed).permutation(len(sizes))  # the generator whose stream NumPy keeps fixed
+    order = order[np.argsort(-(sizes * large)[order], kind="stable")]
+    lacking: list[Any] = [[share * total if share else -np.inf for share in shares] for total in totals.tolist()]
+    parts = np.empty(len(sizes), np.int64)
+    for group, kind, size in zip(order.tolist(), kinds[order].tolist(), sizes[order].tolist(), strict=True):
+        parts[group] = part = lacking[kind].index(max(lacking[kind]))
+        lacking[kind][part] -= size
+    return parts[members]
 
 
-def stratified_split(classes: torch.Tensor, seed: int = 0, held_out: float = 0.2) -> Split:
-    """About `held_out` of each class each to validation and test."""
-    order = torch.randperm(len(classes), generator=torch.Generator().manual_seed(seed))
-    parts = []
-    for kind in classes.unique():
-        rows = order[classes[order] == kind]
-        count = round(held_out * len(rows))
-        parts.append(rows.split([len(rows) - 2 * count, count, count]))
-    return Split(*(torch.cat(part).sort().values for part in zip(*parts, strict=True)))
+def as_split(parts: ArrayLike) -> Split:
+    """From each row's part: 0, 1 or 2, or anything else for none."""
+    return Split(*(torch.from_numpy(np.flatnonzero(np.asarray(parts) == part)) for part in range(3)))

@@ -32,12 +32,14 @@ class Embedding(Block):
     fusable = handles_padding = True
     offsets: Tensor
 
-    def __init__(self, rows: Literal["node", "edge"], codes: tuple[int, ...], width: int) -> None:
+    def __init__(self, rows: Literal["node", "edge"], inputs: Inputs, width: int) -> None:
         super().__init__()
-        self.rows, self.coded, sizes = rows, bool(codes), codes or (1,)
+        self.rows, self.coded, sizes = rows, bool(inputs.codes), inputs.codes or (1,)
         # As in the released GNN+ code: OGB's atom and bond tables are Glorot-uniform, and a lone table is normal.
         fill = nn.init.xavier_uniform_ if len(sizes) > 1 else nn.init.normal_
         self.table = nn.Parameter(torch.cat([fill(torch.empty(size, width)) for size in sizes]))
+        if inputs.last_is_unknown:
+            self.table.data[torch.tensor(sizes).cumsum(0) - 1] = 0
         self.register_buffer("offsets", torch.tensor([0, *sizes]).cumsum(0)[:-1], persistent=False)
 
     def _lookup(self, codes: Tensor | ops.Edges) -> ops.Edges:
@@ -70,7 +72,7 @@ class InputEncoder(Block):
         """`forward` will be given `added` more columns of values. `transform` acts on the values and the embedding."""
         super().__init__()
         self.rows, self.has_values, self.transform = rows, bool(inputs.values), transform or Chain()
-        self.embedding = Embedding(rows, inputs.codes, width) if inputs.codes or not inputs.values else None
+        self.embedding = Embedding(rows, inputs, width) if inputs.codes or not inputs.values else None
         self.linear = nn.Linear(inputs.values + added, width) if inputs.values + added else None
 
     def forward(self, batch: Batch, *added: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ class Labels:
 
     def __init__(self, shapes: Shapes) -> None:
         self.task, self.outputs = shapes.task, shapes.outputs
+        self._mean, self._scale = shapes.target_mean, shapes.target_scale
         self.width = shapes.outputs if self.task == "multiclass" else 2 * shapes.outputs
 
     def predictions(self, logits: Tensor) -> Tensor:
@@ -24,6 +25,17 @@ class Labels:
             else logits.softmax(1)
             if self.task == "multiclass"
             else logits.sigmoid()
+        )
+
+    def standardized(self, y: Tensor) -> Tensor:
+        """Targets as the model is trained on them, in float32."""
+        return ((y - y.new_tensor(self._mean)) / y.new_tensor(self._scale) if self._mean else y).float()
+
+    def in_own_units(self, predictions: Tensor) -> Tensor:
+        return (
+            predictions * predictions.new_tensor(self._scale) + predictions.new_tensor(self._mean)
+            if self._mean
+            else predictions
         )
 
     def of_predictions(self, predictions: Tensor) -> Tensor:

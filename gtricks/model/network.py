@@ -54,7 +54,7 @@ class Network(Block):
 
 
 class Model(nn.Module):
-    """`model(batch)` is an `Output`, and `model.predict(batch)` the final values or probabilities."""
+    """`model(batch)` is an `Output`, and `model.predict(batch)` probabilities, or values in their own units."""
 
     handles_padding = True
 
@@ -76,4 +76,4 @@ class Model(nn.Module):
         predictions = self.labels.predictions(self(batch).logits.double())  # so that confident ones do not tie at 1
         for refiner in self.refiners.values():
             predictions = refiner(predictions.float(), batch).double()
-        return predictions
+        return self.labels.in_own_units(predictions)

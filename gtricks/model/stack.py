@@ -19,9 +19,9 @@ def refusal(name: str, reason: object) -> InputError:
 
 
 class TrickStack:
-    def __init__(self, tricks: Mapping[str, Trick], seed: int = 0) -> None:
+    def __init__(self, tricks: Mapping[str, Trick], seed: int = 0, *, cached: bool = True) -> None:
         self.tricks = dict(sorted(tricks.items(), key=lambda item: (item[1].phase, item[0])))
-        self.seed = seed
+        self.seed, self._cached = seed, cached
         self._acted: set[str] = set()
         self._manager = pluggy.PluginManager("gtricks")
         self._manager.add_hookspecs(hooks)
@@ -66,7 +66,9 @@ class TrickStack:
     def prepare(self, graphs: Graphs) -> Graphs:
         for name in self.implementing("prepare"):
             with seeded(name, "prepare"):
-                graphs = prepare_graphs(self.tricks[name], partial(self._ask, name, "prepare"), graphs)
+                prepare = partial(self._ask, name, "prepare")
+                result = prepare_graphs(self.tricks[name], prepare, graphs) if self._cached else prepare(graphs=graphs)
+            graphs = graphs if result is None else result
         return graphs
 
     def check_all_acted(self) -> None:

@@ -1,5 +1,7 @@
 """Reads a recipe's files and the command line into one table, and remembers where each key came from."""
 
+import functools
+import os
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,17 +16,19 @@ from gtricks.recipe.training import MOST_SEEDS
 Table = dict[str, Any]
 Key = tuple[str, ...]
 LARGEST_FILE = 2**20
+_SOURCES = ("name", "path", "python")
 
 
 @dataclass(frozen=True)
 class Overrides:
     """The command line's changes to a recipe."""
 
-    settings: Sequence[str] = ()  # KEY=VALUE
+    settings: Sequence[str | tuple[str, Any]] = ()  # KEY=VALUE, or the two apart
     with_tricks: Sequence[str] = ()
     without_tricks: Sequence[str] = ()
-    data: str | None = None
+    data: str | Path | Table | None = None  # a name, a path, or a [data] table
     seeds: int | None = None
+    targets: Sequence[str] = ()
 
 
 def locate(name: str | Path, beside: Path = Path()) -> Path:
@@ -54,7 +58,7 @@ def _read(path: Path) -> Table:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
 
 
-def _setting(text: str) -> Table:
+def _setting(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals and value):
         raise InputError(f"--set {text}: write KEY=VALUE, such as --set train.epochs=3")
@@ -62,9 +66,15 @@ def _setting(text: str) -> Table:
         parsed: Any = tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
         parsed = value  # the shell has taken the quotes off a text
-    for part in reversed(key.split(".")):
-        parsed = {part: parsed}
-    return dict(parsed)
+    return key, parsed
+
+
+def _source(data: str | Path | Table) -> Table:
+    """A name wins over a file or folder that is called the same; `./name` means the latter."""
+    if isinstance(data, dict):
+        return dict(data)
+    bare = isinstance(data, str) and Path(data).name == data and not Path(data).suffix
+    return {"name": data} if bare and (data in registry.names("dataset") or not Path(data).exists()) else {"path": data}
 
 
 class Draft:
@@ -91,13 +101,20 @@ class Draft:
             except InputError as error:
                 raise InputError(f"{path}: extends: {error}") from error
             self._include(found, [*children, path])
-        self.merge(table, str(path))
+        self.merge(table, str(path), path.parent)
 
-    def merge(self, table: Table, origin: str) -> None:
+    def merge(self, table: Table, origin: str, folder: Path = Path()) -> None:
+        data = table.get("data")
+        if isinstance(data, dict) and isinstance(data.get("path"), str | Path):
+            data["path"] = os.path.abspath(folder / Path(data["path"]).expanduser())  # noqa: PTH100 (links keep their names)
         # The options of one data source or backbone mean nothing to another.
         for section, common in (("data", ()), ("backbone", Backbone.model_fields)):
             old, new = self.table.get(section), table.get(section)
-            if isinstance(old, dict) and isinstance(new, dict) and new.get("name", old.get("name")) != old.get("name"):
+            if (
+                isinstance(old, dict)
+                and isinstance(new, dict)
+                and any(key in new and new[key] != old.get(key) for key in _SOURCES)
+            ):
                 self.table[section] = {key: value for key, value in old.items() if key in common}
         self._merge(self.table, table, (), origin)
 
@@ -113,7 +130,7 @@ class Draft:
 
     def override(self, changes: Overrides) -> None:
         if changes.data is not None:
-            self.merge({"data": {"name": changes.data}}, "--data")
+            self.merge({"data": _source(changes.data)}, "--data")
         if changes.seeds is not None:
             if not 1 <= changes.seeds <= MOST_SEEDS:
                 raise InputError(f"--seeds must be from 1 to {MOST_SEEDS}, not {changes.seeds}")
@@ -121,8 +138,11 @@ class Draft:
         for name in changes.with_tricks:
             self.merge({"tricks": {name: {}}}, "--with")
         # A new name drops the old one's options, so it must come before the options that are meant for it.
-        for text in sorted(changes.settings, key=lambda text: not text.partition("=")[0].strip().endswith(".name")):
-            self.merge(_setting(text), "--set")
+        settings = [_setting(each) if isinstance(each, str) else each for each in changes.settings]
+        for key, value in sorted(settings, key=lambda setting: setting[0].partition(".")[2] not in _SOURCES):
+            self.merge(functools.reduce(lambda inner, part: {part: inner}, reversed(key.split(".")), value), "--set")
+        if changes.targets:
+            self.merge({"data": {"target": list(changes.targets)}}, "--target")
         for name in changes.without_tricks:
             if self.origin(("tricks", name)) in ("--with", "--set") and ("tricks", name) in self._origins:
                 raise InputError(f"--without {name} contradicts {self.origin(('tricks', name))}; drop one of them")

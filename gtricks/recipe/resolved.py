@@ -10,6 +10,8 @@ from pydantic import ValidationError
 
 from gtricks import registry
 from gtricks.data import Source
+from gtricks.data.own.geometric import PythonData
+from gtricks.data.own.options import OwnData
 from gtricks.errors import InputError, suggestion
 from gtricks.hooks import Trick
 from gtricks.model import Backbone, Encoder, Head
@@ -42,7 +44,9 @@ class Recipe:
 
         return {
             "description": self.description,
-            "data": {"name": self.data_name, **dump(self.data)},
+            "data": dump(self.data)
+            if isinstance(self.data, OwnData | PythonData)
+            else {"name": self.data_name, **dump(self.data)},
             "encoder": dump(self.encoder),
             "backbone": {"name": self.backbone_name, **dump(self.backbone)},
             "head": dump(self.head),
@@ -78,7 +82,7 @@ class _Checker:
         return Recipe(
             self.draft.path.stem,
             description,
-            *self.plugin("data", "dataset", Source),
+            *self.source(),
             *self.plugin("backbone", "backbone", Backbone),
             self.options(Encoder, ("encoder",), self.section("encoder")),
             self.options(Head, ("head",), self.section("head")),
@@ -108,6 +112,21 @@ class _Checker:
             strays = f" (the table has {', '.join(table)})" if table else ""
             raise self.error((section, "name"), f" must be set{strays}; choose from {', '.join(registry.names(kind))}")
         return name, self.options(self.load(kind, name, (section, "name"), base), (section,), table)
+
+    def source(self) -> tuple[str, Source]:
+        table = self.section("data")
+        if "path" in table and "name" in table:
+            raise self.error(("data",), " has both a name and a path; keep one")
+        if "path" in table:
+            own = self.options(OwnData, ("data",), table)
+            return Path(own.path).name, own
+        if "python" in table:
+            return "your data", self.options(PythonData, ("data",), table)
+        if "name" not in table:
+            raise self.error(("data",), ' needs a name or a path, such as path = "molecules.csv"; or add --data')
+        if "target" in table:
+            raise self.error(("data", "target"), f" is for your own files, and {table['name']} has its own target")
+        return self.plugin("data", "dataset", Source)
 
     def tricks(self) -> dict[str, Trick]:
         tricks = {}

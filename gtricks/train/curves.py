@@ -20,7 +20,12 @@ def save_curves(path: Path, title: str, metric: str, seeds: Sequence[Progress]) 
         for progress, values in zip(seeds, curves, strict=True):
             best = [progress.best_epoch - 1]
             axes.plot(
-                range(1, len(values) + 1), values, "o-", markevery=best, linewidth=1.2, label=f"seed {progress.seed}"
+                range(1, len(values) + 1),
+                values,
+                "o-",
+                markevery=best,
+                linewidth=1.2,
+                label=f"seed {progress.seed}" + f", split {progress.split}" * any(each.split for each in seeds),
             )
         if 0 < min(map(min, curves)) < max(map(max, curves)) / 10:
             axes.set_yscale("log")

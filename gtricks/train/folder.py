@@ -4,24 +4,26 @@ import contextlib
 import itertools
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import filelock
 from safetensors import SafetensorError
 from torch import Tensor
 
-from gtricks.data import Shapes
+from gtricks.data import Layout
 from gtricks.data.cache import read_tensors, write_tensors
 from gtricks.errors import InputError
-from gtricks.files import write
+from gtricks.files import PARTIAL_FILES, write
 from gtricks.model import Model
 from gtricks.recipe import Recipe, load_recipe
 from gtricks.train.learner import Learner
 from gtricks.train.progress import Epoch, Progress
+from gtricks.train.tensorboard import Logs
 
 FORMAT = 1
+T = TypeVar("T")
 
 
 class Checkpoint(NamedTuple):
@@ -38,9 +40,14 @@ def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         raise InputError(f"{path} cannot be read: {error}") from error
 
 
-class SeedFolder:
-    def __init__(self, path: Path) -> None:
+class ReplicateFolder:
+    def __init__(self, path: Path, logs: Logs | None = None) -> None:
+        self._path, self._logs = path, logs
         self.best, self.last, self.history = path / "best.safetensors", path / "last.safetensors", path / "history.csv"
+
+    def log(self, metric: str, progress: Progress) -> None:
+        if self._logs is not None:
+            self._logs.add(self._path, metric, progress)
 
     def save_best(self, best: Mapping[str, Tensor], progress: Progress) -> None:
         if best:
@@ -105,13 +112,33 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"cannot write to {self.path}: {error.strerror}; choose another --out") from error
         with lock:
+            for left_by_a_kill in self.path.rglob(PARTIAL_FILES):
+                left_by_a_kill.unlink()
             yield
 
     def exists(self) -> bool:
         return (self.path / "result.json").is_file()
 
-    def seed(self, seed: int) -> SeedFolder:
-        return SeedFolder(self.path / f"seed-{seed}")
+    def replicate(self, name: str, logs: Logs | None = None) -> ReplicateFolder:
+        return ReplicateFolder(self.path / name, logs)
+
+    def split(self, split: int) -> Path:
+        return self.path / f"split-{split}"
+
+    def tables(self) -> list[Path]:
+        return [self.path / "split.csv", self.path / "out_of_fold.csv", *self.path.glob("*/history.csv")]
+
+    def _parsed(self, path: Path, parse: Callable[[bytes], T]) -> T:
+        try:
+            return parse(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path} cannot be read: {error}") from error
+
+    def layout(self, split: int) -> Layout:
+        return self._parsed(self.split(split) / "layout.json", Layout.model_validate_json)
+
+    def training(self, split: int) -> Any:
+        return self._parsed(self.split(split) / "training.json", json.loads)
 
     def write_recipe(self, recipe: Recipe) -> None:
         write(self.path / "recipe.toml", recipe.toml())
@@ -138,9 +165,21 @@ class RunFolder:
             )
         return {"run": str(self.path), **result}
 
-    def model(self, seed: int) -> Model:
-        """With that seed's best weights, in evaluation mode. It needs nothing from outside the folder."""
-        shapes = Shapes.model_validate_json(json.dumps(self.result()["shapes"]))
-        model = Learner(self.recipe(), shapes, seed).model
-        model.load_state_dict(_read(self.seed(seed).best)[0])
+    def model(self, seed: int | None = None, split: int | None = None) -> Model:
+        """With its best weights, in evaluation mode. It needs nothing from outside the folder."""
+        fitting = (
+            each
+            for each in self.result()["replicates"]
+            if seed in (None, each["seed"]) and split in (None, each["split"])
+        )
+        if (found := next(fitting, None)) is None:
+            raise InputError(f"{self.path} has no model of that seed and split")
+        model, path = (
+            Learner(self.recipe(), self.layout(found["split"]).shapes, found["seed"]).model,
+            self.replicate(found["name"]).best,
+        )
+        try:
+            model.load_state_dict(_read(path)[0])
+        except RuntimeError as error:
+            raise InputError(f"{path} does not fit {self.path / 'recipe.toml'}; has that been edited?") from error
         return model.eval()

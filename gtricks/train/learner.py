@@ -12,7 +12,7 @@ from gtricks.model.randomness import Clock
 from gtricks.model.stack import TrickStack
 from gtricks.ops.replay import accumulating
 from gtricks.recipe import Recipe
-from gtricks.train.task import Task
+from gtricks.train.task import Task, within_bounds
 
 
 class Loss(nn.Module):
@@ -26,15 +26,15 @@ class Loss(nn.Module):
         self.transforms = nn.ModuleDict(setup._stack.collect("transform_loss", setup=setup))
         self.terms = nn.ModuleDict(setup._stack.collect("loss_term", setup=setup))
 
-    def supervised(self, logits: Tensor, y: Tensor) -> Tensor:
+    def supervised(self, logits: Tensor, y: Tensor, bounds: Tensor | None = None) -> Tensor:
         unknown = y.isnan()
-        losses = self.task.losses(logits, y.masked_fill(unknown, 0)).masked_fill(unknown, 0)
+        losses = self.task.losses(within_bounds(logits, y, bounds), y.masked_fill(unknown, 0)).masked_fill(unknown, 0)
         for transform in self.transforms.values():
             losses = transform(losses).masked_fill(unknown, 0)
         return losses.sum() / (~unknown).sum().clamp(min=1)
 
     def forward(self, output: Output, batch: Batch) -> Tensor:
-        total = self.supervised(output.logits, batch.y)
+        total = self.supervised(output.logits, batch.y, batch.bounds)
         for term in self.terms.values():
             total = total + term(output, batch)
         return total

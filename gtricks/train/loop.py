@@ -14,7 +14,7 @@ from gtricks.model.block import without_padding_support
 from gtricks.ops import derive_key
 from gtricks.recipe import Training
 from gtricks.train.feed import Feed
-from gtricks.train.folder import Checkpoint, SeedFolder
+from gtricks.train.folder import Checkpoint, ReplicateFolder
 from gtricks.train.interrupts import deferred_interrupts
 from gtricks.train.learner import Learner
 from gtricks.train.optimizer import FlatOptimizer, learning_rate
@@ -56,33 +56,37 @@ class Trainer:
         for generator in self._generators:  # for modules that draw from torch's own
             generator.manual_seed(derive_key(self.progress.seed, "step", step))
 
-    def fit(self, folder: SeedFolder, observer: Observer) -> Progress:
-        """Go on from the folder's checkpoint, if it has one, to the end."""
+    def fit(self, folder: ReplicateFolder, observer: Observer) -> Tensor | None:
+        """Go on from the folder's checkpoint, if it has one, to the end. Returns the test rows' predictions."""
         if (saved := folder.load()) is not None:
             self._restore(saved)
-        progress, self._saved_at = self.progress, time.monotonic()
+        self._saved_at = time.monotonic()
         with deferred_interrupts() as interrupted:
             try:
                 while not (self._done() or interrupted.is_set()):
                     self._epoch(folder, observer, interrupted)
             except Exception:
-                folder.save_best(self.best, progress)  # the last checkpoint stays as it is: this state may be broken
+                folder.save_best(self.best, self.progress)  # the checkpoint stays as it is: this state may be broken
                 raise
             folder.save(self._checkpoint())
-            if self._done() and not progress.finished:
-                self.learner.model.load_state_dict(self.best)
-                self._start(-1)
-                progress.val, progress.test = scores = [self.feed.score(self.learner, part) for part in ("val", "test")]
-                if not all(score is None or math.isfinite(score) for score in scores):
-                    raise self._failure("a final prediction is not finite", progress.best_epoch)
-                progress.finished = True
-        return progress
+        return self._finish()
+
+    def _finish(self) -> Tensor | None:
+        progress, parts = self.progress, ("val", "test")
+        self.learner.model.load_state_dict(self.best)
+        self._start(-1)
+        predictions = [self.feed.predictions(self.learner, part) for part in parts]
+        progress.val, progress.test = scores = list(map(self.feed.score, predictions, parts))
+        if not all(score is None or math.isfinite(score) for score in scores):
+            raise self._failure("a final prediction is not finite", progress.best_epoch)
+        progress.trivial, progress.finished = {part: self.feed.trivial_score(part) for part in parts}, True
+        return predictions[1]
 
     def _done(self) -> bool:
         epochs = len(self.progress.history)
         return epochs >= self.train.epochs or 0 < self.train.patience <= epochs - self.progress.best_epoch
 
-    def _epoch(self, folder: SeedFolder, observer: Observer, interrupted: threading.Event) -> None:
+    def _epoch(self, folder: ReplicateFolder, observer: Observer, interrupted: threading.Event) -> None:
         progress, started = self.progress, time.perf_counter() - self.progress.seconds_in_epoch
         first = len(progress.history) * self.steps_per_epoch
         generator = torch.Generator().manual_seed(derive_key(progress.seed, "order", len(progress.history)))
@@ -104,6 +108,7 @@ class Trainer:
                 self._saved_at = time.monotonic()
         if not interrupted.is_set():
             self._validate(first + progress.steps_in_epoch - 1, started)
+            folder.log(self.feed.task.metric_name, progress)
             observer.validated(progress)
 
     def _count(self, losses: list[float]) -> None:

@@ -6,6 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from gtricks.data.dataset import Note
+
 
 class Epoch(BaseModel):
     epoch: int  # from 1
@@ -29,6 +31,7 @@ class Progress(BaseModel):
     finished: bool = False
     val: float | None = None  # these two are of the final predictions, after any post-processing
     test: float | None = None
+    trivial: dict[str, float | None] = {}
 
     @property
     def best_val(self) -> float | None:
@@ -42,6 +45,7 @@ class Progress(BaseModel):
             "best_epoch": self.best_epoch,
             "val": self.val,
             "test": self.test,
+            "trivial": self.trivial,
             "epoch_seconds": statistics.median(epoch.seconds for epoch in self.history),
         }
 
@@ -51,7 +55,7 @@ class Observer:
 
     def preparing(self, what: str) -> None: ...
 
-    def starting(self, result: dict[str, Any], notes: Sequence[str]) -> None: ...
+    def starting(self, result: dict[str, Any], notes: Sequence[Note]) -> None: ...
 
     def stepped(self, progress: Progress, steps_per_epoch: int) -> None: ...
 

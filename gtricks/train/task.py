@@ -20,6 +20,15 @@ _LOSSES = {
 _DEFAULT_METRIC = {"regression": "mae", "binary": "roc_auc", "multilabel": "roc_auc", "multiclass": "accuracy"}
 
 
+def within_bounds(predictions: Tensor, y: Tensor, bounds: Tensor | None) -> Tensor:
+    """A prediction on the right side of a bound is as good as exact."""
+    return (
+        predictions
+        if bounds is None
+        else torch.where((predictions - y) * bounds > 0, y.to(predictions.dtype), predictions)
+    )
+
+
 class Task:
     def __init__(self, shapes: Shapes, train: Training) -> None:
         self.kind = shapes.task
@@ -55,11 +64,11 @@ class Task:
             return ((y == 0).any(0) & (y == 1).any(0)).nonzero()[:, 0].tolist()
         return (~y.isnan()).any(0).nonzero()[:, 0].tolist()
 
-    def score(self, predictions: Tensor, y: Tensor) -> float:
+    def score(self, predictions: Tensor, y: Tensor, bounds: Tensor | None = None) -> float:
         """The mean over the scorable targets; NaN if a prediction is not finite."""
         if not predictions.isfinite().all():
             return float("nan")
-        scores = []
+        predictions, scores = within_bounds(predictions, y, bounds), []
         for target in self.scorable(y):
             known = ~y[:, target].isnan()
             column = predictions[known] if self.kind == "multiclass" else predictions[known, target]

@@ -1,4 +1,4 @@
-"""Sums of exp(cosine similarity) over all pairs of rows. The matrix of pairs is symmetric, which halves the products."""
+"""Sums of exp(cosine similarity) over all pairs of rows. Their matrix is symmetric, which halves the products."""
 
 import numpy as np
 

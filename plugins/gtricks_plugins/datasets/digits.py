@@ -3,7 +3,7 @@ from typing import ClassVar
 
 import torch
 
-from gtricks.data import Dataset, Inputs, Shapes, Source, one_graph, stratified_split
+from gtricks.data import Dataset, Inputs, Shapes, Source, as_split, deal, one_graph
 
 NEIGHBORS = 8
 
@@ -33,4 +33,6 @@ class Digits(Source):
         distances = (norms[:, None] + norms - 2 * pixels @ pixels.T).fill_diagonal_(torch.inf)
         nearest = distances.argsort(dim=1, stable=True)[:, :NEIGHBORS].flatten()
         edge_index = torch.stack([nearest, torch.arange(len(pixels)).repeat_interleave(NEIGHBORS)])
-        return one_graph(pixels / 16, edge_index, classes, [stratified_split(classes)])
+        return one_graph(
+            pixels / 16, edge_index, classes, [as_split(deal(range(len(classes)), (0.6, 0.2, 0.2), classes))]
+        )

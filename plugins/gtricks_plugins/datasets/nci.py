@@ -4,7 +4,19 @@ from typing import Any, ClassVar
 
 import torch
 
-from gtricks.data import ATOM_INPUTS, BOND_INPUTS, Dataset, Shapes, Source, grouped_split, molecule_graphs, scaffold
+from gtricks.data import (
+    ATOM_INPUTS,
+    BOND_INPUTS,
+    Dataset,
+    Layout,
+    Shapes,
+    Source,
+    Target,
+    as_split,
+    deal,
+    molecule_graphs,
+    scaffold,
+)
 from gtricks.errors import InputError
 
 
@@ -36,9 +48,17 @@ class NCI(Source):
             molecules = [molecule for molecule in parsed if molecule is not None]
             y = torch.tensor([[penalized_logp(molecule)] for molecule in molecules])
         rejected = [str(line) for line, molecule in enumerate(parsed, 1) if molecule is None]
-        notes = [f"{len(rejected)} molecules that RDKit rejects are left out: {path.name}, lines {', '.join(rejected)}"]
-        split = grouped_split([scaffold(molecule) for molecule in molecules])
-        return Dataset(molecule_graphs(molecules), y, [split], notes if rejected else [])
+        notes = [("left out", f"{path.name}, lines {', '.join(rejected)}: RDKit rejects them")] * bool(rejected)
+        split = as_split(deal([scaffold(molecule) for molecule in molecules], (0.8, 0.1, 0.1)))
+        layout = Layout(source="molecules", given=self.shapes(), targets=(Target(name="penalized_logp"),))
+        return Dataset(
+            molecule_graphs(molecules),
+            y,
+            [split],
+            notes,
+            layout,
+            keys={"smiles": list(map(Chem.MolToSmiles, molecules))},
+        )
 
 
 def penalized_logp(molecule: Any) -> float:

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from pydantic import Field
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from gtricks import ops
 from gtricks.data import Batch
 from gtricks.hooks import Trick, hookimpl
-from gtricks.model import Block, Encoding, Labels, Output, RandomBlock, Setup
+from gtricks.model import Block, Encoding, Labels, Output, Setup
 
 
 class LabelInput(Trick):
@@ -39,7 +39,7 @@ class LabelInput(Trick):
         return ShowLabels(setup.labels)
 
     @hookimpl
-    def wrap_step(self) -> nn.Module:
+    def wrap_batches(self) -> nn.Module:
         return HideSome(self.reveal)
 
 
@@ -59,21 +59,28 @@ class ShowLabels(nn.Module):
 
     def forward(self, predict: Callable[[Batch], Output], batch: Batch) -> Output:
         if self.training and "revealed_labels" not in batch.node:
-            raise RuntimeError("label_input would be trained on the labels that it is shown; call the Learner")
+            raise RuntimeError(
+                "label_input would be trained on the labels that it is shown; take its batches from gtricks.build"
+            )
         shown = batch.node.get("revealed_labels", batch.y)
         return predict(
             batch.replace(node={**batch.node, "revealed_labels": shown, "label_input": self.labels.of_targets(shown)})
         )
 
 
-class HideSome(RandomBlock):
+class HideSome(nn.Module):
     handles_padding = True
 
     def __init__(self, reveal: float) -> None:
         super().__init__()
         self.reveal = reveal
 
-    def forward(self, step: Callable[[Batch, float], Tensor], batch: Batch, weight: float) -> Tensor:
-        revealed = (ops.hashed(self.next_key(), batch.num_nodes, batch.y.device) < self.reveal * 2**24)[:, None]
-        node = {**batch.node, "revealed_labels": batch.y.masked_fill(~revealed, torch.nan)}
-        return step(batch.replace(node=node, y=batch.y.masked_fill(revealed, torch.nan)), weight)
+    def count(self, usual: int) -> int:
+        return usual
+
+    def forward(self, batches: Iterable[Batch], generator: torch.Generator) -> Iterator[Batch]:
+        for batch in batches:
+            key = int(torch.randint(2**62, (), generator=generator))
+            revealed = (ops.hashed(key, batch.num_nodes, batch.y.device) < self.reveal * 2**24)[:, None]
+            node = {**batch.node, "revealed_labels": batch.y.masked_fill(~revealed, torch.nan)}
+            yield batch.replace(node=node, y=batch.y.masked_fill(revealed, torch.nan))

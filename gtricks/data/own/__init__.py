@@ -1,0 +1,1 @@
+"""Users' own data: molecule tables, graph folders and PyTorch Geometric objects."""

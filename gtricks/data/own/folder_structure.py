@@ -1,0 +1,235 @@
+"""A graph folder's tables, and the graphs that their ids describe."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor
+
+from gtricks.data.dataset import Note
+from gtricks.data.graphs import Graphs
+from gtricks.data.layout import Column, Rows
+from gtricks.data.own import cells, features
+from gtricks.data.own.options import OwnData
+from gtricks.data.own.reading import TableFile
+from gtricks.data.own.table import Table
+from gtricks.errors import InputError
+
+_USUAL_ENDS = (("source", "target"), ("from", "to"), ("src", "dst"))
+
+
+def _ids(table: Table, column: int) -> pl.Series:
+    ids = table.text(column)
+    table.refuse(ids.is_null(), column, "")
+    return ids.str.normalize("NFC")
+
+
+def _places(ids: pl.Series, among: pl.Series) -> pl.Series:
+    """Null where an id is not among them."""
+    known = among.rename("id").to_frame().with_row_index("place")
+    return ids.rename("id").to_frame().join(known, on="id", how="left", maintain_order="left")["place"]
+
+
+def _require_distinct(table: Table, column: int, ids: pl.Series) -> None:
+    if (again := ~ids.is_first_distinct()).any():
+        first = (ids == ids[again.arg_true()[0]]).arg_true()[0]
+        table.refuse(again, column, f", as on {table.unit} {table.lines[first]}; ids must differ")
+
+
+class Folder:
+    """`roles` has the columns of each table that make up the structure, and so are no features."""
+
+    def __init__(self, options: OwnData, *, needs_edges: bool = True) -> None:
+        self.options = options
+        self.notes: list[Note] = []
+        self.tables: dict[Rows, Table] = {}
+        self.roles: dict[Rows, set[int | None]] = {"node": set(), "edge": set(), "graph": set()}
+        expected: dict[Rows, list[str]] = {
+            "node": [options.id or "id", *options.target],
+            "edge": [options.edge_source or "source", options.edge_target or "target"],
+            "graph": [options.graph_id or "id", *options.target],
+        }
+        for rows, names in expected.items():
+            if path := options.table(f"{rows}s", required=rows == "node" or (rows == "edge" and needs_edges)):
+                self.tables[rows] = TableFile(path, names, options.header, options.sheet).read()
+        nodes = self.tables["node"]
+        if not len(nodes):
+            raise InputError(f"{nodes.source} has no rows")
+        self._id = self._role("node", "id", "id" if options.header else "1")
+        self.ids = _ids(nodes, self._id)
+        self._number_graphs()
+        self._keys = self._scoped(self.ids, self.owners)
+        _require_distinct(nodes, self._id, self._keys)
+        self.order = torch.from_numpy(self.owners.to_numpy().astype(np.int64)).argsort(
+            stable=True
+        )  # rows, graph by graph
+        self._ends = self._find_ends() if "edge" in self.tables else None
+        self._weight = self._optional_role("edge", "edge_weight", "weight") if self._ends else None
+
+    def _role(self, rows: Rows, key: str, usual: str) -> int:
+        column = self.tables[rows].require(getattr(self.options, key) or usual, f"data.{key}")
+        self.roles[rows].add(column)
+        return column
+
+    def _optional_role(self, rows: Rows, key: str, usual: str) -> int | None:
+        column = self.tables[rows].column(getattr(self.options, key), usual, f"data.{key}")
+        self.roles[rows].add(column)
+        return column
+
+    def _number_graphs(self) -> None:
+        nodes, graphs = self.tables["node"], self.tables.get("graph")
+        column = self._role("node", "graph", "graph") if graphs else self._optional_role("node", "graph", "graph")
+        self.graph_ids: pl.Series | None = None
+        self.owners = pl.zeros(len(nodes), pl.UInt32, eager=True)
+        if column is None:
+            return
+        self.graph_ids = _ids(nodes, column).unique(maintain_order=True)
+        if graphs is not None:
+            own = self._role("graph", "graph_id", "id" if graphs.find("id") is not None else "graph")
+            self.graph_ids = _ids(graphs, own)
+            _require_distinct(graphs, own, self.graph_ids)
+        self.owners = self._graphs_of("node", column)
+
+    def _graphs_of(self, rows: Rows, column: int) -> pl.Series:
+        assert self.graph_ids is not None
+        places = _places(_ids(self.tables[rows], column), self.graph_ids)
+        self.tables[rows].refuse(
+            places.is_null(), column, f", which is no graph of {self.tables.get('graph', self.tables['node']).source}"
+        )
+        return places
+
+    def _scoped(self, ids: pl.Series, owners: pl.Series) -> pl.Series:
+        """Each graph may use the same node ids."""
+        return ids if self.graph_ids is None else owners.cast(pl.String) + " " + ids
+
+    def _find_ends(self) -> tuple[pl.Series, pl.Series]:
+        edges, nodes, options = self.tables["edge"], self.tables["node"], self.options
+        owners = (
+            self.owners if self.graph_ids is None else self._graphs_of("edge", self._role("edge", "graph", "graph"))
+        )
+        rest = [name for column, name in enumerate(edges.names()) if column not in self.roles["edge"] and name]
+        usual = next((pair for pair in _USUAL_ENDS if None not in map(edges.find, pair)), None)
+        usual = usual or (
+            (rest[0], rest[1]) if len(rest) == 2 or (not options.header and len(rest) > 2) else _USUAL_ENDS[0]
+        )
+        if (
+            options.header
+            and len(rest) == 2
+            and usual not in _USUAL_ENDS
+            and pl.Series(rest).is_in(self.ids.implode()).all()
+        ):
+            raise InputError(
+                f"{edges.source} seems to have no header: {rest[0]} and {rest[1]} are nodes; add the line source,target"
+            )
+        ends = []
+        for key, name in zip(("edge_source", "edge_target"), usual, strict=True):
+            column = self._role("edge", key, name)
+            ids = _ids(edges, column)
+            ends.append(_places(self._scoped(ids, owners), self._keys))
+            if ends[-1].has_nulls():
+                others = (other for other in range(min(len(nodes.headers), 50)) if other != self._id)
+                better = next(
+                    (other for other in others if ids.head(1000).is_in(nodes.text(other).implode()).all()), None
+                )
+                cure = (
+                    f"; if its column {nodes.name(better)} is meant, add --set data.id={nodes.name(better)}"
+                    if better is not None
+                    else ""
+                )
+                scope = "" if self.graph_ids is None else " for that graph"
+                edges.refuse(
+                    ends[-1].is_null(), column, f", which is no {nodes.name(self._id)} in {nodes.source}{scope}{cure}"
+                )
+        return ends[0], ends[1]
+
+    def graphs(self, columns: Sequence[Column]) -> tuple[Graphs, list[Column]]:
+        """Node i of the result is row `order[i]`. Also returns the columns with this folder's own categories."""
+        fields: dict[str, dict[str, Tensor]] = {"node": {}, "edge": {}, "graph": {}}
+        described = []
+        for rows in self.roles:
+            if own := [column for column in columns if column.rows == rows]:
+                if rows not in self.tables:
+                    raise InputError(f"{self.options.path} has no {rows}s.csv, which should hold {own[0].name}")
+                fields[rows], read = features.read(self.tables[rows], own)
+                described += read
+        if path := self.options.table("node_features"):
+            fields["node"]["values"] = _wide_features(path, len(self.ids))
+        count = 1 if self.graph_ids is None else len(self.graph_ids)
+        node_ptr = torch.from_numpy(np.cumsum([0, *np.bincount(self.owners.to_numpy(), minlength=count)]))
+        node = {name: rows if count == 1 else rows[self.order] for name, rows in fields["node"].items()}
+        graphs = Graphs(node_ptr, torch.zeros(2, 0, dtype=torch.long), node, {}, fields["graph"])
+        return graphs.with_edges(*self._edges(fields["edge"])) if self._ends else graphs, described
+
+    def _edges(self, fields: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        assert self._ends is not None
+        table, (source, target), directed = self.tables["edge"], self._ends, self.options.directed
+        if self._weight is not None:
+            weight = cells.numbers(table, self._weight).values
+            table.refuse(
+                ~(weight >= 0).fill_null(False),
+                self._weight,
+                "; a weight is a number of at least 0. To make it a feature, rename the column",
+            )
+            fields["weight"] = torch.from_numpy(weight.cast(pl.Float32).to_numpy(writable=True))
+        ends = torch.from_numpy(np.stack([source.to_numpy(), target.to_numpy()]).astype(np.int64))
+        if not directed:
+            ends = torch.stack([ends.amin(0), ends.amax(0)])
+        pairs = pl.Series((ends[0] * len(self.ids) + ends[1]).numpy())
+        contents = [
+            pl.Series(column.contiguous().numpy())
+            for rows in fields.values()
+            for column in (rows.T if rows.dim() == 2 else [rows])
+        ]
+        rows = (
+            pl.DataFrame({str(index): each for index, each in enumerate([pairs, *contents])}).to_struct()
+            if contents
+            else pairs
+        )
+        kept = torch.from_numpy(rows.is_first_distinct().arg_true().to_numpy().astype(np.int64))
+        if repeats := len(table) - len(kept):
+            self.notes.append(
+                (
+                    "note",
+                    f"{repeats:,} edges are listed again{'' if directed else ', either way round,'} and count once",
+                )
+            )
+        if contents and (parallel := len(kept) - pairs.n_unique()):
+            self.notes.append(
+                (
+                    "note",
+                    f"{parallel:,} edges join the same nodes as another, with another weight or features; both count",
+                )
+            )
+        self.count = len(kept)
+        back = kept[:0] if directed else kept[ends[0, kept] != ends[1, kept]]
+        index, both = torch.cat([ends[:, kept], ends[:, back].flip(0)], dim=1), torch.cat([kept, back])
+        return index if self.graph_ids is None else self.order.argsort()[index], {
+            name: rows[both] for name, rows in fields.items()
+        }
+
+
+def _wide_features(path: Path, count: int) -> Tensor:
+    """A matrix with a row for each row of the nodes table: dense in .npy or .npz, or sparse as SciPy saves it."""
+    from scipy.sparse import issparse, load_npz
+
+    try:
+        matrix = np.load(path, mmap_mode="r")
+        if not isinstance(matrix, np.ndarray):
+            with matrix as archive:
+                if "format" not in archive and len(archive) != 1:
+                    raise ValueError(f"it holds {len(archive)} arrays, not one")
+                matrix = load_npz(path) if "format" in archive else archive[archive.files[0]]
+        if len(matrix.shape) != 2 or matrix.shape[0] != count:
+            raise ValueError(f"its shape is {matrix.shape}, and the nodes table has {count:,} rows")
+        features.check_size(path, *matrix.shape)
+        values = torch.from_numpy(
+            matrix.astype(np.float32).toarray() if issparse(matrix) else np.array(matrix, np.float32)
+        )
+    except (OSError, ValueError, EOFError, BadZipFile) as error:
+        raise InputError(f"{path} is no matrix of node features: {error}") from error
+    if (bad := ~values.sum(1).isfinite()).any():
+        raise InputError(f"{path}, row {int(bad.nonzero()[0]) + 1}: a feature is not a finite number")
+    return values.contiguous()

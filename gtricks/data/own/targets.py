@@ -1,0 +1,127 @@
+"""Target columns, and the task that they imply."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor
+
+from gtricks.data.layout import Inputs, Level, Shapes, Target, TaskKind
+from gtricks.data.own import cells
+from gtricks.data.own.features import some
+from gtricks.data.own.table import Table
+from gtricks.errors import InputError
+
+MOST_WHOLE_CLASSES = 20  # more distinct whole numbers than this are amounts
+MOST_CLASSES = 1000
+
+
+class Targets(NamedTuple):
+    task: TaskKind
+    targets: tuple[Target, ...]
+    y: Tensor  # float64
+    bounds: Tensor | None
+
+    def shapes(self, level: Level, node: Inputs, edge: Inputs) -> Shapes:
+        outputs = len(self.targets[0].classes) if self.task == "multiclass" else len(self.targets)
+        return Shapes(level=level, task=self.task, outputs=outputs, node=node, edge=edge)
+
+    def describe(self) -> str:
+        names, classes = some([target.name for target in self.targets]), self.targets[0].classes
+        if self.task == "binary":
+            return f"{names}: binary, with {classes[1]} as the positive class and {classes[0]} as the other"
+        if self.task == "multiclass":
+            return f"{names}: multiclass, with {len(classes)} classes: {some(classes)}"
+        censored = f"; {int(self.bounds.count_nonzero()):,} values count as bounds" if self.bounds is not None else ""
+        return f"{names}: {self.task}{censored}"
+
+
+def _class_name(number: float) -> str:
+    return str(int(number) if number.is_integer() else number)
+
+
+def _one(
+    table: Table, column: int, task: TaskKind | None, censored: bool
+) -> tuple[pl.Series, tuple[str, ...], pl.Series | None]:
+    """Values or class numbers, the classes' names, and bounds."""
+    kind, name = cells.kind_of(table, column), table.name(column)
+    if kind is None:
+        raise InputError(f"{table.source}: the target {name} is empty")
+    if kind == "number" or task == "regression":
+        values, bad, bounds = cells.numbers(table, column, censored=censored and task in (None, "regression"))
+        if task in (None, "regression"):
+            table.refuse(
+                bad, column, cells.NOT_A_NUMBER + ("" if task else '; correct it, or set data.task = "multiclass"')
+            )
+        distinct = values.drop_nulls().unique().sort()
+        whole = len(distinct) <= MOST_WHOLE_CLASSES and (distinct % 1 == 0).all() and bounds is None
+        if task == "regression" or (task is None and not whole):
+            return values, (), bounds
+        if not bad.any():
+            distinct = pl.Series([0.0, 1.0]) if distinct.is_in([0.0, 1.0]).all() else distinct
+            return (
+                values.replace_strict(distinct, np.arange(len(distinct), dtype=float), default=None),
+                tuple(map(_class_name, distinct)),
+                None,
+            )
+    if kind == "yes/no":
+        values, texts = cells.answers(table, column).values, table.text(column)
+        spelled = (
+            texts.filter(values == answer).head(1).to_list() or [usual] for answer, usual in enumerate(("no", "yes"))
+        )
+        return values, tuple(each[0] for each in spelled), None
+    places, classes = cells.categories(table, column)
+    if task is None and len(classes) > max(MOST_WHOLE_CLASSES, len(table) / 2):
+        raise table.error(
+            (places >= 0).arg_true()[0],
+            column,
+            f"; with {len(classes):,} different texts, that is neither a number nor a class",
+        )
+    folded = [text.casefold() for text in classes]
+    if task is None and len(set(folded)) < len(folded):
+        first, second, *_ = (text for text in classes if folded.count(text.casefold()) > 1)
+        raise table.error(
+            (places == classes.index(second)).arg_true()[0],
+            column,
+            f", and elsewhere {first!r}; spell a class one way, or set data.task",
+        )
+    if folded == ["active", "inactive"]:  # otherwise the later name is the positive one
+        places, classes = (1 - places).set(places < 0, -1), classes[::-1]
+    return places.cast(pl.Float64).replace(-1, None), classes, None
+
+
+def read_targets(table: Table, columns: Sequence[int], task: TaskKind | None, *, censored: bool) -> Targets:
+    values, classes, bounds = zip(*(_one(table, column, task, censored) for column in columns), strict=True)
+    names, counts = table.names(columns), list(map(len, classes))
+    found: TaskKind | None = None
+    if not any(counts):
+        found = "regression"
+    elif len(counts) == 1:
+        found = "multiclass" if counts[0] > 2 or task == "multiclass" else task if task == "multilabel" else "binary"
+    elif set(counts) == {2}:
+        found = "multilabel"
+    if (
+        found is None
+        or task not in (None, found)
+        or not all(count == 0 or 2 <= count <= MOST_CLASSES for count in counts)
+    ):
+        kinds = some(
+            [
+                f"{name} has {f'{count:,} classes' if count else 'amounts'}"
+                for name, count in zip(names, counts, strict=True)
+            ]
+        )
+        raise InputError(
+            f"{table.source}: {kinds}, which is no {task or 'single'} task. Targets must be all amounts "
+            f'(data.task = "regression" reads whole numbers so), all of two classes, '
+            f"or one column of 2 to {MOST_CLASSES:,} classes"
+        )
+    signs = None
+    if any(each is not None for each in bounds):
+        signs = torch.from_numpy(
+            np.stack([np.zeros(len(table), np.int8) if each is None else each.to_numpy() for each in bounds], axis=1)
+        )
+    targets = tuple(Target(name=name, classes=each) for name, each in zip(names, classes, strict=True))
+    return Targets(found, targets, torch.from_numpy(np.stack([each.to_numpy() for each in values], axis=1)), signs)

@@ -1,0 +1,8 @@
+"""Predictions from a run folder, for new molecules, graphs or nodes."""
+
+from gtricks.prediction.blocks import Block
+from gtricks.prediction.ensemble import Ensemble
+from gtricks.prediction.inputs import input_files, predict_blocks
+from gtricks.prediction.writing import as_frame, write_blocks
+
+__all__ = ["Block", "Ensemble", "as_frame", "input_files", "predict_blocks", "write_blocks"]

@@ -1,0 +1,49 @@
+"""An ensemble's predictions as named columns."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gtricks.data.layout import Layout
+
+
+def _rounded(values: Tensor, digits: int = 7) -> list[float]:
+    """The models have seven digits, but a value may add those of a large mean."""
+    return [float(f"{value:.{digits}g}") for value in values.tolist()]
+
+
+def answer_columns(layout: Layout, predictions: Tensor) -> dict[str, list[Any]]:
+    """`predictions` is [models, rows, outputs]. The spread is of the value, or of the predicted class's probability."""
+    mean = predictions.mean(0)
+    spread = predictions.std(0) if len(predictions) > 1 and mean.numel() else torch.zeros_like(mean)
+    columns: dict[str, list[Any]] = {}
+    for index, target in enumerate(layout.targets):
+        own = spread[:, index]
+        if not target.classes:
+            columns[f"{target.name}_pred"] = _rounded(mean[:, index], 12)
+        else:
+            chances = (
+                mean if layout.given.task == "multiclass" else torch.stack([1 - mean[:, index], mean[:, index]], dim=1)
+            )
+            chosen = chances.argmax(1)
+            columns[f"{target.name}_pred"] = [target.classes[each] for each in chosen.tolist()]
+            columns |= {
+                f"{target.name}_prob_{name}": _rounded(column)
+                for name, column in zip(target.classes, chances.T, strict=True)
+            }
+            own = spread.gather(1, chosen[:, None])[:, 0] if layout.given.task == "multiclass" else own
+        columns[f"{target.name}_std"] = _rounded(own)
+    return columns
+
+
+def free_names(wanted: Iterable[str], taken: Iterable[str]) -> list[str]:
+    """The wanted names, with _2 or the like where one is taken."""
+    used, names = {name.strip().casefold() for name in taken}, []
+    for name in wanted:
+        candidates = itertools.chain([name], (f"{name}_{count}" for count in itertools.count(2)))
+        names.append(next(each for each in candidates if each.strip().casefold() not in used))
+        used.add(names[-1].strip().casefold())
+    return names
