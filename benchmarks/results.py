@@ -43,7 +43,6 @@ SIX = ("batch_norm", "dropout", "edge_features", "ffn", "residual", "rwse")
 MOLECULES = {
     "`gatedgcn_plus` on `nci`": "gatedgcn_plus --seeds 3",
     "the same without its six tricks": "gatedgcn_plus --seeds 3" + "".join(f" --without {name}" for name in SIX),
-    "`gnn_plus/zinc_gatedgcn`, 30 of its 2,000 epochs": "gnn_plus/zinc_gatedgcn --seeds 3 --set train.epochs=30",
 }
 
 

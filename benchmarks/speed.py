@@ -5,18 +5,16 @@ python benchmarks/speed.py zinc-gcn start-up   # or a few
 """
 
 import argparse
-import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
-from gtricks.files import data_folder
+from own_data import graph_folders, molecules
+from timing import GTRICKS, first_steps, heading, measured, row, seconds
 
 HERE = Path(__file__).parent
-GTRICKS = [sys.executable, "-m", "gtricks"]
 # The baseline's workload: our recipe of the same model, and the epochs to time.
 WORKLOADS = {
     "zinc-gatedgcn": ("gnn_plus/zinc_gatedgcn", 3),
@@ -28,29 +26,6 @@ WORKLOADS = {
     "minesweeper-gat": ("tuned_gnn/minesweeper_gat", 20),
     "cora-graph-mlp": ("graph_mlp/cora", 30),
 }
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def measured(*command):
-    """A command's JSON output, and its peak memory in megabytes."""
-    environment = {**os.environ, "GTRICKS_DATA": str(data_folder())}
-    with tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=errors, env=environment)
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            errors.seek(0)
-            sys.exit(errors.read())
-    return json.loads(output), usage.ru_maxrss / 1024
 
 
 def ours(recipe, epochs):
@@ -71,48 +46,40 @@ def ours(recipe, epochs):
         )
 
 
-def epochs(names, rounds):
-    heading("Workload", "Plain PyG, s/epoch", "gtricks, s/epoch", "Speed-up", "Plain PyG, MB", "gtricks, MB")
+def epochs(names, rounds, compiled):
+    heading("Workload", "PyG, s", "Compiled, s", "gtricks, s", "Speed-up", "PyG, MB", "gtricks, MB")
     for name in names:
         recipe, count = WORKLOADS[name]
-        ours(recipe, 1)  # downloads, and fills the caches
+        first_steps(recipe)  # downloads, and fills the caches
         if name.startswith("zinc"):
             subprocess.run([sys.executable, HERE / "baseline" / "export_zinc.py"], check=True)
-        theirs, mine = [], []
+        baseline, eager, mine = (sys.executable, HERE / "baseline" / "plain_pyg.py", name, "--epochs", count), [], []
         for _ in range(rounds):  # in turns, and the best of each, because a shared machine drifts
-            plain, memory = measured(sys.executable, HERE / "baseline" / "plain_pyg.py", name, "--epochs", count)
-            theirs.append((plain["epoch_seconds"], memory))
+            plain, memory = measured(*baseline)
+            eager.append((plain["epoch_seconds"], memory))
             result, memory = ours(recipe, count)
             mine.append((result["seeds"][0]["epoch_seconds"], memory))
             assert result["parameters"] == plain["parameters"], "the two models differ"
-        (slow, large), (fast, small) = min(theirs), min(mine)
-        row(name, f"{slow:.3g}", f"{fast:.3g}", f"{slow / fast:.1f}x", f"{large:.0f}", f"{small:.0f}")
-
-
-def seconds(work, rounds):
-    times = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+        (slow, large), (fast, small) = min(eager), min(mine)
+        other = measured(*baseline, "--compile")[0]["epoch_seconds"] if compiled else None
+        speed_up = f"{min(slow, other or slow) / fast:.1f}x"
+        row(
+            name,
+            f"{slow:.3g}",
+            f"{other:.3g}" if other else "",
+            f"{fast:.3g}",
+            speed_up,
+            f"{large:.0f}",
+            f"{small:.0f}",
+        )
 
 
 def start_up(rounds):
-    def first_steps(recipe):
-        # A run of one tiny epoch would time the wrong data, so the real run is ended at its first report.
-        script = (
-            "import os, sys; from gtricks import cli; from gtricks.cli.display import Display;"
-            "Display.stepped = lambda *_: os._exit(0); cli.main()"
-        )
-        with tempfile.TemporaryDirectory() as out:
-            subprocess.run([sys.executable, "-c", script, "run", recipe, "--out", out], check=True, capture_output=True)
-
     heading("From the command, with warm caches", "Seconds")
     row("`gtricks list`", f"{seconds(lambda: measured(*GTRICKS, 'list', '--json'), 5 * rounds):.2f}")
     for recipe in ("gatedgcn_plus", "gnn_plus/zinc_gatedgcn"):
         first_steps(recipe)
-        row(f"the first 16 steps of `{recipe}`", f"{seconds(lambda recipe=recipe: first_steps(recipe), rounds):.1f}")
+        row(f"through the first 16 steps of `{recipe}`", f"{seconds(partial(first_steps, recipe), rounds):.1f}")
 
 
 def rwse(rounds):
@@ -151,16 +118,17 @@ def rwse(rounds):
 
 
 def main():
-    others = {"start-up": start_up, "rwse": rwse}
+    others = {"start-up": start_up, "molecules": molecules, "folders": graph_folders, "rwse": rwse}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", help=", ".join([*WORKLOADS, *others]))
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--compile", action="store_true", help="also time the baseline under torch.compile")
     args = parser.parse_args()
     names = args.names or [*WORKLOADS, *others]
     if unknown := set(names) - {*WORKLOADS, *others}:
         parser.error(f"unknown: {', '.join(unknown)}")
     if chosen := [name for name in names if name in WORKLOADS]:
-        epochs(chosen, args.rounds)
+        epochs(chosen, args.rounds, args.compile)
     for name in (name for name in names if name in others):
         others[name](args.rounds)
 

@@ -73,6 +73,17 @@ def test_columns_are_scaled_and_coded_by_the_training_rows():
     assert (layout.shapes.node.codes, layout.shapes.node.values, layout.given.target_mean) == ((3,), 5, (1.5,))
 
 
+def test_neither_the_order_of_columns_nor_a_new_spelling_changes_a_prediction():
+    nodes = [
+        ["id", "label", "city", "age", "size"],
+        *([f"n{row}", row % 2, ["Rome", "Oslo"][row % 2], row, row % 7] for row in range(50)),
+    ]
+    usual = gtricks.predict(gtricks.run(quick("tuned_gcn", folder([["source", "target"]], nodes)))["run"], "g")
+    run = gtricks.run(quick("tuned_gcn", folder([["source", "target"]], [row[::-1] for row in nodes])))["run"]
+    folder([["source", "target"]], [[str(cell).replace("Rome", "ROME") for cell in row] for row in nodes])
+    assert gtricks.predict(run, "g")["label_prob_1"].equals(usual["label_prob_1"])
+
+
 def test_free_text_is_no_feature():
     nodes = [["id", "label", "bio", "zip"], *([f"n{row}", row % 2, f"likes {row}", row % 3] for row in range(50))]
     data = own(folder([["source", "target"]], nodes), categorical="zip")
@@ -159,6 +170,13 @@ def test_no_features_and_no_edges(backbone):
         ([["a", "b", "c"], ["7", "NA", 1]], NODES, {}, "has no column source (data.edge_source)"),
         ([["source", "target"], ["a", "b"]], NODES, {}, "add --set data.id=label"),
         (None, NODES, {}, "has no edges.csv, only nodes.csv; name the file with --set data.edges=FILE"),
+        ([["source", "target"]], [*NODES, ["Total", ""]], {}, "line 22: id is 'Total', which has no edges"),
+        (
+            [["source", "target"]],
+            [[*row, cell] for row, cell in zip(NODES, ["city", "ROME.", *["Rome"] * 19], strict=True)],
+            {},
+            "line 2: city is 'ROME.', and elsewhere 'Rome'",
+        ),
         ([["source", "target"]], NODES, {"ignore": "lable"}, "did you mean label?"),
         ([["source", "target"]], NODES, {"target": "id"}, "cannot be a target and something else too"),
         (

@@ -52,7 +52,7 @@ def test_the_task_follows_from_the_targets(columns, options, task, classes, firs
         ([[0, 1], [0.5, 2]], {"target": ["a", "b"]}, "a has 2 classes, b has amounts"),
         ([[0, 1], [0.5, 2]], {}, "say what to predict with --target COLUMN; it has a, b"),
         ([[1, 2, 3]], {"task": "binary"}, "a has 3 classes, which is no binary task"),
-        ([["high", "low", "High"]], {}, "spell a class one way"),
+        ([["high", "low", "High", "high"]], {}, "line 4: a is 'High', and elsewhere 'high'"),
         ([[""]], {}, "the target a is empty"),
         ([[0.5, 2]], {"directed": True}, "data.directed does not apply"),
         ([[0.5, 2]], {"split": "stratified"}, "needs classes"),

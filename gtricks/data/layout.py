@@ -1,5 +1,7 @@
 """What a data set's columns mean, and the scalers and vocabularies that are fitted to its training rows."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, Self
@@ -59,6 +61,18 @@ class Column(Options):
     scale: float = 1.0
     gaps: bool = False
     """Whether empty cells get a column of their own that marks them."""
+
+
+def spelling(text: str) -> str:
+    """The same for texts that differ only in how they were typed."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split())
+
+
+def _codes(known: Sequence[str], given: Sequence[str]) -> Tensor:
+    """For each given category, and then for an empty cell; the code after the known ones stands for all others."""
+    exact, spellings = {text: code for code, text in enumerate(known)}, Counter(map(spelling, known))
+    loose = {spelling(text): code for text, code in exact.items() if spellings[spelling(text)] == 1}
+    return torch.tensor([*(exact.get(text, loose.get(spelling(text), len(known))) for text in given), len(known)]).int()
 
 
 def _moments(numbers: Tensor) -> tuple[list[float], list[float]]:
@@ -130,7 +144,7 @@ class Layout(Options):
         """Turn the columns into `codes` and `values`. `read` are the same columns with these graphs' own categories."""
         if not self.columns:
             return graphs
-        vocabularies: dict[tuple[str, str], Sequence[str | None]] = {
+        vocabularies: dict[tuple[str, str], Sequence[str]] = {
             (column.rows, column.name): column.categories for column in read
         }
         parts: dict[str, dict[str, list[Tensor]]] = {
@@ -142,11 +156,8 @@ class Layout(Options):
         for rows in LEVELS:
             fields, made = getattr(graphs, rows), []
             for index, column in enumerate(self._columns(rows, coded=True)):
-                codes: dict[str | None, int] = {category: code for code, category in enumerate(column.categories)}
-                table = torch.tensor(
-                    [codes.get(category, len(codes)) for category in (*vocabularies[rows, column.name], None)]
-                )
-                made.append(("codes", table.int()[fields["categories"][:, index, None]]))
+                table = _codes(column.categories, vocabularies[rows, column.name])
+                made.append(("codes", table[fields["categories"][:, index, None]]))
             if numeric := self._columns(rows, coded=False):
                 mean, scale, gaps = (
                     torch.tensor([getattr(column, key) for column in numeric]) for key in ("mean", "scale", "gaps")

@@ -2,8 +2,10 @@
 
 from typing import Literal, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from gtricks.data.layout import spelling
 from gtricks.data.own.table import Table
 
 # Only among numbers or yes and no: as a category, NA may be North America.
@@ -78,6 +80,17 @@ def categories(table: Table, column: int) -> tuple[pl.Series, tuple[str, ...]]:
     cells = table.text(column).str.normalize("NFC")
     distinct = cells.drop_nulls().unique().sort()
     return cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1), tuple(distinct)
+
+
+def require_one_spelling(table: Table, column: int, cure: str) -> None:
+    """Rome and ROME are probably one category, but Co and CO are two: only the user knows."""
+    places, texts = categories(table, column)
+    first: dict[str, str] = {}
+    for place in np.argsort(-np.bincount(places.to_numpy() + 1)[1:], kind="stable").tolist():
+        if (usual := first.setdefault(spelling(texts[place]), texts[place])) != texts[place]:
+            table.refuse(
+                places == place, column, f", and elsewhere {usual!r}; spell it one way or, if they differ, {cure}"
+            )
 
 
 NOT_A_NUMBER = ", which is not a plain number such as -1234.5"

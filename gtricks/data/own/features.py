@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gtricks.data.layout import Column, Rows
 from gtricks.data.own import cells
-from gtricks.data.own.table import Table, shortened
+from gtricks.data.own.table import Table, plain, shortened
 from gtricks.errors import InputError, suggestion
 
 MOST_VALUES = 2**30  # rows times features
@@ -38,7 +38,7 @@ def choose(
 ) -> tuple[list[Column], list[str]]:
     """The candidates that are features, with their kinds; and why the others are not. Those `named` always are."""
     columns, reasons = [], []
-    for index in candidates:
+    for index in sorted(candidates, key=lambda index: plain(table.name(index))):  # their order must not matter
         name, kind = table.name(index), "category" if index in categorical else cells.kind_of(table, index)
         if kind is None:
             if named:
@@ -53,6 +53,8 @@ def choose(
         ):
             reasons.append(f"{name} (free text)")
         else:
+            if kind == "category" and index not in categorical:
+                cells.require_one_spelling(table, index, "list the column in data.categorical")
             columns.append(Column(name=name, rows=rows, kind=kind))
     return columns, reasons
 

@@ -15,7 +15,7 @@ from gtricks.data.layout import Column, Rows
 from gtricks.data.own import cells, features
 from gtricks.data.own.options import OwnData
 from gtricks.data.own.reading import TableFile
-from gtricks.data.own.table import Table
+from gtricks.data.own.table import Table, plain
 from gtricks.errors import InputError
 
 _USUAL_ENDS = (("source", "target"), ("from", "to"), ("src", "dst"))
@@ -67,7 +67,17 @@ class Folder:
             stable=True
         )  # rows, graph by graph
         self._ends = self._find_ends() if "edge" in self.tables else None
+        self._refuse_totals()
         self._weight = self._optional_role("edge", "edge_weight", "weight") if self._ends else None
+
+    def _refuse_totals(self) -> None:
+        last = len(self.ids) - 1
+        if plain(self.ids[last]).rstrip(":") in ("total", "totals", "grandtotal", "sum", "```") and not any(
+            (ends == last).any() for ends in self._ends or ()
+        ):
+            raise self.tables["node"].error(
+                last, self._id, ", which has no edges and seems to be no node; delete that row"
+            )
 
     def _role(self, rows: Rows, key: str, usual: str) -> int:
         column = self.tables[rows].require(getattr(self.options, key) or usual, f"data.{key}")

@@ -79,15 +79,9 @@ def _one(
             column,
             f"; with {len(classes):,} different texts, that is neither a number nor a class",
         )
-    folded = [text.casefold() for text in classes]
-    if task is None and len(set(folded)) < len(folded):
-        first, second, *_ = (text for text in classes if folded.count(text.casefold()) > 1)
-        raise table.error(
-            (places == classes.index(second)).arg_true()[0],
-            column,
-            f", and elsewhere {first!r}; spell a class one way, or set data.task",
-        )
-    if folded == ["active", "inactive"]:  # otherwise the later name is the positive one
+    if task is None:
+        cells.require_one_spelling(table, column, "set data.task")
+    if list(map(str.casefold, classes)) == ["active", "inactive"]:  # otherwise the later name is the positive one
         places, classes = (1 - places).set(places < 0, -1), classes[::-1]
     return places.cast(pl.Float64).replace(-1, None), classes, None
 
