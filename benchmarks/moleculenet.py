@@ -99,7 +99,8 @@ def compare(name, folder, chemprop, scratch):
 
     table.write_csv(scratch / "table.csv")
     task, metric = ("regression", "mae") if regression else ("classification", "roc")
-    flags = f"-s smiles --splits-column split -t {task} --metrics {metric} --tracking-metric {metric} --epochs {epochs} --pytorch-seed 0 --accelerator cpu"
+    flags = f"-s smiles --splits-column split -t {task} --metrics {metric} --tracking-metric {metric}"
+    flags += f" --epochs {epochs} --pytorch-seed 0 --accelerator cpu"
     theirs = processor_seconds(
         chemprop,
         "train",
