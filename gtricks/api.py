@@ -47,6 +47,9 @@ def load_recipe(
     `{"train.epochs": 3}`.
     """
     in_python = data is not None and not isinstance(data, str | Path)
+    graphs = as_list(data) if in_python else None
+    if in_python and target:
+        raise InputError("target is for files: PyTorch Geometric data has its targets in y")
     source = {"python": True} if in_python else data
     loaded = recipes.load_recipe(
         name,
@@ -60,7 +63,7 @@ def load_recipe(
         ),
     )
     return (
-        replace(loaded, data=loaded.data.holding(as_list(data)))
+        replace(loaded, data=loaded.data.holding(graphs))
         if in_python and isinstance(loaded.data, PythonData)
         else loaded
     )
@@ -133,6 +136,7 @@ def predict(
     out: None = None,
     *,
     similarity: bool = ...,
+    settings: Mapping[str, Any] | None = ...,
     device: str = ...,
     threads: int | None = ...,
 ) -> "pl.DataFrame": ...
@@ -146,6 +150,7 @@ def predict(
     out: str | Path | None = None,
     *,
     similarity: bool = False,
+    settings: Mapping[str, Any] | None = None,
     device: str = "auto",
     threads: int | None = None,
 ) -> "pl.DataFrame | None":
@@ -154,12 +159,12 @@ def predict(
     `data` is a path, the name of the run's data set, SMILES in a list or a polars data frame, or PyTorch Geometric
     data.
     """
-    from gtricks.prediction import Ensemble, as_frame, input_files, predict_blocks, write_blocks
+    from gtricks.prediction import Ensemble, Input, as_frame, write_blocks
 
     use_threads(threads)
-    ensemble = Ensemble(run, device)
-    blocks = predict_blocks(ensemble, data, similarity=similarity)
+    given = Input(Ensemble(run, device), data, settings or {})
+    blocks = given.blocks(similarity=similarity)
     if out is None:
         return as_frame(blocks)
-    write_blocks(blocks, Path(out), input_files(ensemble, data))
+    write_blocks(blocks, Path(out), given.files())
     return None

@@ -40,6 +40,12 @@ def test_one_pyg_graph(masks):
     assert result["test"]["mean"] > 0.85
 
 
+def test_a_test_mask_alone_is_held_out_and_minus_one_is_an_amount():
+    graph = Data(torch.ones(40, 2).numpy(), y=torch.arange(40) - 1, test_mask=torch.arange(40) >= 20)
+    data = quick("tuned_gcn", graph).data.read()
+    assert (data.splits[0].test.tolist(), data.y[0].item()) == (list(range(20, 40)), -1)
+
+
 def test_a_list_of_pyg_graphs():
     result = gtricks.run(quick("gin_plus", chains(300), {"train.epochs": 30, "train.lr": 0.01}))
     assert result["test"]["mean"] < result["trivial"]["test"]["mean"] / 3
@@ -70,6 +76,9 @@ def test_a_loop_of_ones_own(name, data):
     [
         (lambda graph: graph.edge_index.add_(1), "edge_index should be"),
         (lambda graph: graph.x[0].fill_(torch.nan), "x has a value that is not finite"),
+        (lambda graph: graph.update({"adj_t": graph.pop("edge_index")}), "must be in edge_index"),
+        (lambda graph: graph.update({"y": ["a"] * 300}), "y must be a tensor"),
+        (lambda graph: graph.update({"x": torch.ones(300, 2, 2)}), "x should be a vector or matrix"),
         (lambda graph: graph.pop("y"), "needs its labels"),
         (lambda graph: graph.val_mask.fill_(True), "overlap"),
     ],

@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,22 @@ def test_ids_are_text_and_an_edge_listed_both_ways_counts_once():
     path = folder([["source", "target"], ["007", "7"], ["7", "007"], ["NA", "u9"], ["7", "7"]])
     assert pairs(own(path)) == [("007", "7"), ("7", "007"), ("7", "7"), ("NA", "u9"), ("u9", "NA")]
     assert pairs(own(path, directed=True)) == [("007", "7"), ("7", "007"), ("7", "7"), ("NA", "u9")]
+
+
+def test_the_ends_of_an_edge_go_by_name():
+    assert pairs(own(folder([["target_id", "Source ID", "km"], ["7", "NA", 1]]), directed=True)) == [("NA", "7")]
+
+
+def test_a_prediction_reads_weights_only_if_training_did():
+    plain = [["source", "target"], *itertools.pairwise(IDS)]
+    weighted = [[*row, weight] for row, weight in zip(plain, ["weight", *range(19)], strict=True)]
+    renamed = [["user", "label"], *NODES[1:]]
+    blind = gtricks.run(quick("tuned_gcn", folder(plain, renamed), {"data.id": "user"}))["run"]
+    wanted = gtricks.predict(blind, "g")["label_prob_a"]
+    assert gtricks.predict(blind, folder(weighted))["label_prob_a"].equals(wanted)
+    aware = gtricks.run(quick("tuned_gcn", "g"))["run"]
+    with pytest.raises(InputError, match="has no column weight"):
+        gtricks.predict(aware, folder(plain))
 
 
 def test_edges_that_differ_in_weight_or_features_are_all_kept():

@@ -108,13 +108,39 @@ def test_an_input_without_a_molecule(run, rows):
 def test_similarity_is_to_the_nearest_training_molecule(run):
     fingerprint = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=2048).GetFingerprint
     training = [row["smiles"] for row in read_rows(run / "split.csv") if row["split"] == "train"]
-    answers = gtricks.predict(run, ["?", *chemicals()], similarity=True)
+    answers = gtricks.predict(run, [float("nan"), *chemicals()], similarity=True)
     for text, similarity, nearest in answers.select("smiles", "similarity", "nearest_smiles").rows()[1:]:
         scores = {
             other: DataStructs.TanimotoSimilarity(*(fingerprint(Chem.MolFromSmiles(each)) for each in (text, other)))
             for other in training
         }
         assert similarity == round(scores[nearest], 4) == round(max(scores.values()), 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "settings"),
+    [
+        ("in.smi", "CO methyl alcohol\n\nC[C@H](N)O |&1:1|\n", {}),
+        ("in.smi", "SMILES Name\nCO\nC[C@H](N)O x\n", {}),
+        ("in.csv", "smiles\nCO\nC[C@H](N)O |&1:1|\n", {}),
+        ("in.csv", "CO\nC[C@H](N)O\n", {"data.header": False}),
+        ("in.csv", "solute,solvent_smiles\nCO,O\nC[C@H](N)O,O\n", {"data.smiles": "solute"}),
+    ],
+)
+def test_lists_of_molecules(run, name, text, settings):
+    Path(name).write_text(text)
+    assert gtricks.predict(run, name, settings=settings)["logS_pred"].equals(
+        gtricks.predict(run, ["CO", "C[C@H](N)O"])["logS_pred"]
+    )
+    if settings:
+        with pytest.raises(InputError, match=f"--set {next(iter(settings))}"):
+            gtricks.predict(run, name)
+
+
+@pytest.mark.parametrize("data", [[Chem.MolFromSmiles("C")], "C" * 300, 5])
+def test_what_is_no_list_of_smiles_is_bad_input(run, data):
+    with pytest.raises(InputError):
+        gtricks.predict(run, data)
 
 
 def test_a_bad_feature_spoils_only_its_row():
@@ -137,8 +163,10 @@ def test_a_bad_feature_spoils_only_its_row():
     ("arguments", "message"),
     [
         (["in.csv", "--out", "in.csv"], "would overwrite an input"),
+        (["in.csv", "--out", "out.csv", "--set", "data.smiles=mol"], "has no column mol"),
+        (["in.csv", "--out", "out.csv", "--set", "train.lr=1"], "only be told where things are"),
         (["in.csv", "--out", "out.json"], "name a file that ends in"),
-        (["absent.csv", "--out", "out.csv"], "absent.csv does not exist"),
+        (["absent.csv", "--out", "out.csv"], "absent.csv' does not exist"),
         ([".", "--out", "out.csv"], "predicts for a table of molecules"),
         (["late.csv", "--out", "out.csv"], "late.csv, line 302: there are 3 cells"),
     ],

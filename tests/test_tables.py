@@ -46,6 +46,7 @@ def same_as_clean(path, **options):
         lambda text: text.replace("\nm7,", "\n\n  \n,,\nm7,") + ",,\n\n",
         lambda text: text.replace("m7,", '"m,""7""\nx",'),
         lambda text: text.replace("-", "\N{MINUS SIGN}"),
+        lambda text: text.replace("id,", ",").replace("\n", ",,\n").replace("-2.5,,", "-2.5,check,later"),
         lambda text: text + "Total,,12\n",
     ],
 )

@@ -17,6 +17,10 @@ def predict_command(
     similarity: Annotated[
         bool, Option("--similarity", help="Add the nearest training molecule, and how alike it is.")
     ] = False,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Where things are in this input, such as data.smiles=structure."),
+    ] = None,
     device: Device = "auto",
     threads: Threads = None,
     as_json: Json = False,
@@ -24,11 +28,13 @@ def predict_command(
     """Predict for new molecules, graphs or nodes with the ensemble of a run's seeds."""
     from rich import progress as bars
 
-    from gtricks.prediction import Ensemble, input_files, predict_blocks, write_blocks
+    from gtricks.prediction import Ensemble, Input, write_blocks
+    from gtricks.recipe.draft import parse_setting
     from gtricks.train.hardware import use_threads
 
     use_threads(threads)
     ensemble = Ensemble(run, device)
+    given = Input(ensemble, data, dict(map(parse_setting, settings or ())))
     if not ensemble.complete:
         say(f"{run} did not finish training; using the {ensemble.count} models that it has", "yellow")
     report: dict[str, Any] = {"out": str(out), "rows": 0, "errors": 0, "models": ensemble.count}
@@ -42,14 +48,14 @@ def predict_command(
 
     def followed(bar: bars.Progress) -> Iterator[Any]:
         task = bar.add_task("reading", total=None)
-        for block in predict_blocks(ensemble, data, similarity=similarity):
+        for block in given.blocks(similarity=similarity):
             yield block
             report["rows"] += len(block.frame)
             report["errors"] += block.errors
             bar.update(task, description=f"{report['rows']:,} rows", total=1, completed=block.progress)
 
     with bars.Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
-        write_blocks(followed(bar), out, input_files(ensemble, data))
+        write_blocks(followed(bar), out, given.files())
     failed = f"; {report['errors']:,} could not be read, and the last column says why" if report["errors"] else ""
     say(f"Wrote {report['rows']:,} rows to {out}{failed}", "yellow" if failed else None)
     if as_json:

@@ -1,5 +1,6 @@
 """What a data set's columns mean, and the scalers and vocabularies that are fitted to its training rows."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from gtricks.options import Options
 TaskKind = Literal["regression", "binary", "multilabel", "multiclass"]
 Level = Literal["graph", "node"]
 Rows = Literal["node", "edge", "graph"]
+MOST_WHOLE_CLASSES = 20  # more distinct whole numbers than this are amounts
 
 
 class Inputs(Options):
@@ -65,7 +67,7 @@ class Column(Options):
 
 def spelling(text: str) -> str:
     """The same for texts that differ only in how they were typed."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split())
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFKC", text).casefold().rstrip(".").split()))
 
 
 def _codes(known: Sequence[str], given: Sequence[str]) -> Tensor:
@@ -87,6 +89,7 @@ class Layout(Options):
     """Without the columns: only the `codes` and `values` that come ready."""
     targets: tuple[Target, ...]
     columns: tuple[Column, ...] = ()
+    weighted: bool = False
     standardize: bool = False
     cross_validated: bool = False
 

@@ -2,7 +2,7 @@
 
 from gtricks.prediction.blocks import Block
 from gtricks.prediction.ensemble import Ensemble
-from gtricks.prediction.inputs import input_files, predict_blocks
+from gtricks.prediction.inputs import Input
 from gtricks.prediction.writing import as_frame, write_blocks
 
-__all__ = ["Block", "Ensemble", "as_frame", "input_files", "predict_blocks", "write_blocks"]
+__all__ = ["Block", "Ensemble", "Input", "as_frame", "write_blocks"]

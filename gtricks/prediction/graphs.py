@@ -75,7 +75,7 @@ def _with_empty_graphs(graphs: Graphs, level: str) -> dict[int, str]:
 def predict_folder(ensemble: Ensemble, options: OwnData) -> Block:
     layout, level = ensemble.layout, ensemble.layout.given.level
     uses_edges = ensemble.recipe.backbone.uses_edges
-    folder = Folder(options, needs_edges=uses_edges)
+    folder = Folder(options, needs_edges=uses_edges, trained=layout)
     graphs, read = folder.graphs(
         [column for column in layout.columns if uses_edges or column.rows != "edge" or "edge" in folder.tables]
     )
@@ -124,10 +124,14 @@ def predict_geometric(ensemble: Ensemble, data: Any) -> Block:
         raise InputError(
             "the data's x and edge_attr must have the columns, and the kind of dtype, that the model was trained with"
         )
+    if layout.weighted != ("weight" in graphs.edge):
+        raise InputError(
+            f"the model was trained {'with' if layout.weighted else 'without'} edge_weight, unlike this data"
+        )
     masks = masks_of(given, "node") if layout.given.level == "node" and "y" in given[0] else []
 
     def labels(split: int) -> Tensor:
-        y, chosen = labels_of(given, "node"), pl.Series(masks[split % len(masks)] == 0)
+        y, chosen = labels_of(given, "node", layout.given.task), pl.Series(masks[split % len(masks)] == 0)
         table = frame_table(
             pl.DataFrame({target.name: column.numpy() for target, column in zip(layout.targets, y.T, strict=True)}),
             "y",

@@ -1,80 +1,120 @@
 """Which reader an input needs."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from pydantic import ValidationError
 
 from gtricks.data.own.geometric import is_geometric
 from gtricks.data.own.options import OwnData
 from gtricks.data.own.reading import TableFile, frame_table
-from gtricks.errors import InputError
+from gtricks.data.own.table import Table, shortened
+from gtricks.errors import InputError, suggestion
 from gtricks.prediction.blocks import Block
 from gtricks.prediction.ensemble import Ensemble
 from gtricks.prediction.graphs import predict_folder, predict_geometric, predict_named
 
 _BLOCK = 2**17  # characters: a few thousand molecules
+_FILES = ("nodes", "edges", "graphs", "node_features")
+_SETTABLE = [
+    f"data.{key}"
+    for key in (
+        *_FILES,
+        "smiles",
+        "header",
+        "sheet",
+        "split_column",
+        "id",
+        "graph",
+        "graph_id",
+        "edge_source",
+        "edge_target",
+        "edge_weight",
+    )
+]
 
 
-def reading_options(ensemble: Ensemble, path: Path | str) -> OwnData:
-    """Those of training, with the new path. Renamed files and columns count only where the input has them."""
-    trained = ensemble.recipe.data
-    if not isinstance(trained, OwnData):
-        return OwnData(path=str(path))
-    absent = [
-        key
-        for key in ("nodes", "edges", "graphs", "node_features")
-        if (name := getattr(trained, key)) and not Path(path, name).is_file()
-    ]
-    sheet = trained.sheet if Path(trained.path) == Path(path).absolute() or Path(path).is_dir() else None
-    return trained.model_copy(update={"path": str(path), "sheet": sheet, **dict.fromkeys(absent)})
+class Input:
+    """A path, the name of the run's data set, SMILES in a list or a data frame, or PyTorch Geometric data.
 
+    It is read as the training data was, but `settings` can say where things are.
+    """
 
-def input_files(ensemble: Ensemble, data: Any) -> list[Path]:
-    """What an output must not replace."""
-    if not isinstance(data, str | Path) or not Path(data).is_dir():
-        return [*ensemble.folder.tables(), *([Path(data)] if isinstance(data, str | Path) else [])]
-    options = reading_options(ensemble, data)
-    return [*ensemble.folder.tables(), *filter(None, map(options.table, ("nodes", "edges", "graphs")))]
-
-
-def predict_blocks(ensemble: Ensemble, data: Any, *, similarity: bool = False) -> Iterator[Block]:
-    """`data` is a path, the name of the run's data set, SMILES in a list or a data frame, or PyTorch Geometric data."""
-    source, is_path = ensemble.layout.source, isinstance(data, str | Path)
-    if similarity and source != "molecules":
-        raise InputError("--similarity is for runs on molecules")
-    if is_path and not Path(data).exists() and not (source == "named" and str(data) == ensemble.recipe.data_name):
-        raise InputError(f"{data} does not exist")
-    if source == "molecules" and not is_geometric(data) and not (is_path and Path(data).is_dir()):
-        from gtricks.prediction.molecules import predict_molecules
-
-        options = reading_options(ensemble, data if is_path else "")
-        if is_path:
-            tables = TableFile(
-                Path(data), [options.smiles or "smiles", "smiles"], options.header, options.sheet
-            ).blocks(_BLOCK)
-        else:
-            frame = (
-                data
-                if isinstance(data, pl.DataFrame)
-                else pl.DataFrame({"smiles": pl.Series(list(data), dtype=pl.String)})
+    def __init__(self, ensemble: Ensemble, data: Any, settings: Mapping[str, Any]) -> None:
+        self.ensemble, self.data, self.path = ensemble, data, Path(data) if isinstance(data, str | Path) else None
+        self.is_named = ensemble.layout.source == "named" and str(self.path) == ensemble.recipe.data_name
+        if self.path and not self.is_named and not os.path.exists(self.path):  # noqa: PTH110 (never raises)
+            raise InputError(f"{shortened(str(data))} does not exist")
+        for key in settings:
+            if key not in _SETTABLE:
+                raise InputError(
+                    f"--set {key}: predict can only be told where things are; {suggestion(key, _SETTABLE)}"
+                )
+        try:
+            given = OwnData(
+                path=str(self.path), **{key.removeprefix("data."): value for key, value in settings.items()}
             )
-            tables = iter([frame_table(frame, "the data", 0)])
-        yield from predict_molecules(ensemble, tables, options, similarity)
-    elif source == "graphs" and is_path and Path(data).is_dir():
-        yield predict_folder(ensemble, reading_options(ensemble, data))
-    elif source == "named" and is_path and str(data) == ensemble.recipe.data_name:
-        yield predict_named(ensemble)
-    elif source in ("python", "named") and is_geometric(data):
-        yield predict_geometric(ensemble, data)
-    else:
-        due = {
-            "molecules": "a table of molecules",
-            "graphs": "a graph folder",
-            "python": "PyTorch Geometric data, in Python",
-            "named": f"the name {ensemble.recipe.data_name}",
+        except ValidationError as error:
+            raise InputError(f"--set data.{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from error
+        trained = dict(ensemble.recipe.data) if isinstance(ensemble.recipe.data, OwnData) else {}
+        usable = {
+            key: value
+            for key, value in trained.items()
+            if key not in _FILES or (value and Path(given.path, value).is_file())
         }
-        raise InputError(
-            f"{ensemble.folder.path} predicts for {due[source]}, and {data if is_path else 'this input'} is not that"
-        )
+        # Only what was said for this input counts as set, and so must be found.
+        self.options = OwnData.model_construct(given.model_fields_set, **usable | given.model_dump(exclude_unset=True))
+
+    def files(self) -> list[Path]:
+        """What an output must not replace."""
+        own = map(self.options.table, _FILES) if self.path and self.path.is_dir() else [self.path]
+        return [*self.ensemble.folder.tables(), *filter(None, own)]
+
+    def _molecule_tables(self) -> Iterator[Table]:
+        options, data = self.options, self.data
+        if self.path:
+            inherited = "sheet" not in options.model_fields_set
+            return TableFile(
+                self.path, [options.smiles or "smiles", "smiles"], options.header, options.sheet, inherited
+            ).blocks(_BLOCK)
+        if not isinstance(data, pl.DataFrame | pl.LazyFrame):
+            if hasattr(data, "columns") or not hasattr(data, "__iter__"):
+                raise InputError(
+                    f"cannot predict for a {type(data).__name__}; pass SMILES in a list or a polars data frame"
+                )
+            texts = [
+                None if isinstance(text, float) and text != text else text for text in data
+            ]  # pandas marks gaps so
+            if strays := [text for text in texts if not isinstance(text, str | None)]:
+                raise InputError(f"a molecule must be given as SMILES text, not as {type(strays[0]).__name__}")
+            data = pl.DataFrame({"smiles": pl.Series(texts, dtype=pl.String)})
+        return iter([frame_table(data.lazy().collect(), "the data", 0)])
+
+    def blocks(self, *, similarity: bool = False) -> Iterator[Block]:
+        """Its rows beside their answers."""
+        ensemble, source, is_folder = self.ensemble, self.ensemble.layout.source, bool(self.path and self.path.is_dir())
+        if similarity and source != "molecules":
+            raise InputError("--similarity is for runs on molecules")
+        if source == "molecules" and not is_geometric(self.data) and not is_folder:
+            from gtricks.prediction.molecules import predict_molecules
+
+            yield from predict_molecules(ensemble, self._molecule_tables(), self.options, similarity)
+        elif source == "graphs" and is_folder:
+            yield predict_folder(ensemble, self.options)
+        elif self.is_named:
+            yield predict_named(ensemble)
+        elif source in ("python", "named") and is_geometric(self.data):
+            yield predict_geometric(ensemble, self.data)
+        else:
+            due = {
+                "molecules": "a table of molecules",
+                "graphs": "a graph folder",
+                "python": "PyTorch Geometric data, in Python",
+                "named": f"the name {ensemble.recipe.data_name}",
+            }
+            raise InputError(
+                f"{ensemble.folder.path} predicts for {due[source]}, and {self.path or 'this input'} is not that"
+            )

@@ -39,10 +39,8 @@ def predict_molecules(
     neighbors, column = Neighbors(ensemble, options) if similarity else None, None
     found: list[tuple[float, str]] = []
     for table in tables:
-        if column is None:  # the name that training used need not be this file's
-            column = smiles_column(
-                table, options.smiles if options.smiles and table.find(options.smiles) is not None else None
-            )
+        if column is None:
+            column = smiles_column(table, options.smiles, renamed="smiles" not in options.model_fields_set)
         found.clear()
         graphs, problems = featurize(
             table.text(column).to_list(),

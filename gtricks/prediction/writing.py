@@ -50,7 +50,8 @@ def _parquet(blocks: Iterable[Block], path: Path, name: str) -> None:
 def _cell(value: Any) -> Any:
     """Text becomes a number only if that number reads the same, so 007 stays as it is. Nothing becomes a formula."""
     if not isinstance(value, str):
-        return value if value is None or isinstance(value, int | float) else str(value)
+        exact = isinstance(value, float) or (isinstance(value, int) and abs(value) < 10**15)
+        return value if value is None or exact else str(value)
     with contextlib.suppress(ValueError):
         if f"{float(value):.15g}" == value and value[-1].isdigit():
             return float(value)

@@ -58,7 +58,7 @@ def _read(path: Path) -> Table:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def parse_setting(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals and value):
         raise InputError(f"--set {text}: write KEY=VALUE, such as --set train.epochs=3")
@@ -138,7 +138,7 @@ class Draft:
         for name in changes.with_tricks:
             self.merge({"tricks": {name: {}}}, "--with")
         # A new name drops the old one's options, so it must come before the options that are meant for it.
-        settings = [_setting(each) if isinstance(each, str) else each for each in changes.settings]
+        settings = [parse_setting(each) if isinstance(each, str) else each for each in changes.settings]
         for key, value in sorted(settings, key=lambda setting: setting[0].partition(".")[2] not in _SOURCES):
             self.merge(functools.reduce(lambda inner, part: {part: inner}, reversed(key.split(".")), value), "--set")
         if changes.targets:

@@ -1,5 +1,6 @@
 """What the cells of a column mean: numbers, yes and no, or categories."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ import polars as pl
 from gtricks.data.layout import spelling
 from gtricks.data.own.table import Table
 
-# Only among numbers or yes and no: as a category, NA may be North America.
-_MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "nd", "-", "?"]
+NO_ANSWER = ["n/a", "#n/a", "n.a.", "n.d.", "nan", "null", "?"]
+_MISSING = [*NO_ANSWER, "na", "none", "nd", "-"]  # only among numbers or yes and no: NA may be North America
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "t", "1"), 1.0) | dict.fromkeys(("no", "n", "false", "f", "0"), 0.0)
 _BOUND = r"^(?:[<>]=?|≤|≥)\s*"
 _LIKE_A_NUMBER = r"^[-+(<>=≤≥~$€£\s]*[.,]?\d[\d\s.,']*(?:e[-+]?\d+)?[-)%]?$"
@@ -64,7 +65,7 @@ def answers(table: Table, column: int) -> Numbers:
 
 
 def kind_of(table: Table, column: int) -> Literal["number", "yes/no", "category"] | None:
-    """None if it is empty. A column of mostly numbers is one of numbers, so that a typing error is reported."""
+    """None if it is empty. Mostly numbers, or several decimals, make it numbers, so that a stray word is reported."""
     if (values := _plain_numbers(table, column)) is not None:
         return "number" if values.count() else None
     words = _words(table, column).drop_nulls()
@@ -72,12 +73,15 @@ def kind_of(table: Table, column: int) -> Literal["number", "yes/no", "category"
         return None
     if words.is_in(list(_ANSWERS)).all() and not words.is_in(["0", "1"]).all():
         return "yes/no"
-    return "number" if 2 * words.str.contains(_LIKE_A_NUMBER).sum() > len(words) else "category"
+    numeric = words.filter(words.str.contains(_LIKE_A_NUMBER))
+    measurements = numeric.filter(numeric.str.contains(r"\d[.,]\d")).n_unique() >= 5
+    return "number" if measurements or 2 * len(numeric) > len(words) else "category"
 
 
-def categories(table: Table, column: int) -> tuple[pl.Series, tuple[str, ...]]:
+def categories(table: Table, column: int, gaps: Sequence[str] = ()) -> tuple[pl.Series, tuple[str, ...]]:
     """Each cell's place, or -1, among the distinct texts in order."""
     cells = table.text(column).str.normalize("NFC")
+    cells = cells.set(cells.str.to_lowercase().is_in(gaps).fill_null(False), None) if gaps else cells
     distinct = cells.drop_nulls().unique().sort()
     return cells.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1), tuple(distinct)
 

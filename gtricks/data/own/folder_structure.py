@@ -1,5 +1,6 @@
 """A graph folder's tables, and the graphs that their ids describe."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from zipfile import BadZipFile
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from gtricks.data.dataset import Note
 from gtricks.data.graphs import Graphs
-from gtricks.data.layout import Column, Rows
+from gtricks.data.layout import Column, Layout, Rows
 from gtricks.data.own import cells, features
 from gtricks.data.own.options import OwnData
 from gtricks.data.own.reading import TableFile
@@ -39,11 +40,22 @@ def _require_distinct(table: Table, column: int, ids: pl.Series) -> None:
         table.refuse(again, column, f", as on {table.unit} {table.lines[first]}; ids must differ")
 
 
+def _usual_ends(names: list[str], has_header: bool) -> Sequence[str]:
+    """The columns called source and target or the like, as in source_id; or else the only two."""
+    for pair in _USUAL_ENDS:
+        words = [[name for name in names if word in re.split(r"[\W_]+", name.lower())] for word in pair]
+        found = [[name for name in each if plain(name) == word] or each for word, each in zip(pair, words, strict=True)]
+        if list(map(len, found)) == [1, 1]:
+            return [each[0] for each in found]
+    return names[:2] if len(names) == 2 or (len(names) > 2 and not has_header) else _USUAL_ENDS[0]
+
+
 class Folder:
     """`roles` has the columns of each table that make up the structure, and so are no features."""
 
-    def __init__(self, options: OwnData, *, needs_edges: bool = True) -> None:
-        self.options = options
+    def __init__(self, options: OwnData, *, needs_edges: bool = True, trained: Layout | None = None) -> None:
+        """For a model that is `trained`, the names that its options give count only where this folder has them."""
+        self.options, self._trained = options, trained
         self.notes: list[Note] = []
         self.tables: dict[Rows, Table] = {}
         self.roles: dict[Rows, set[int | None]] = {"node": set(), "edge": set(), "graph": set()}
@@ -54,7 +66,7 @@ class Folder:
         }
         for rows, names in expected.items():
             if path := options.table(f"{rows}s", required=rows == "node" or (rows == "edge" and needs_edges)):
-                self.tables[rows] = TableFile(path, names, options.header, options.sheet).read()
+                self.tables[rows] = TableFile(path, names, options.header, options.sheet, trained is not None).read()
         nodes = self.tables["node"]
         if not len(nodes):
             raise InputError(f"{nodes.source} has no rows")
@@ -68,7 +80,9 @@ class Folder:
         )  # rows, graph by graph
         self._ends = self._find_ends() if "edge" in self.tables else None
         self._refuse_totals()
-        self._weight = self._optional_role("edge", "edge_weight", "weight") if self._ends else None
+        self._weight = None
+        if self._ends and (trained is None or trained.weighted):
+            self._weight = (self._role if trained else self._optional_role)("edge", "edge_weight", "weight")
 
     def _refuse_totals(self) -> None:
         last = len(self.ids) - 1
@@ -79,13 +93,18 @@ class Folder:
                 last, self._id, ", which has no edges and seems to be no node; delete that row"
             )
 
+    def _name(self, rows: Rows, key: str) -> str | None:
+        name: str | None = getattr(self.options, key)
+        inherited = self._trained is not None and key not in self.options.model_fields_set
+        return None if name and inherited and self.tables[rows].find(name) is None else name
+
     def _role(self, rows: Rows, key: str, usual: str) -> int:
-        column = self.tables[rows].require(getattr(self.options, key) or usual, f"data.{key}")
+        column = self.tables[rows].require(self._name(rows, key) or usual, f"data.{key}")
         self.roles[rows].add(column)
         return column
 
     def _optional_role(self, rows: Rows, key: str, usual: str) -> int | None:
-        column = self.tables[rows].column(getattr(self.options, key), usual, f"data.{key}")
+        column = self.tables[rows].column(self._name(rows, key), usual, f"data.{key}")
         self.roles[rows].add(column)
         return column
 
@@ -121,19 +140,12 @@ class Folder:
             self.owners if self.graph_ids is None else self._graphs_of("edge", self._role("edge", "graph", "graph"))
         )
         rest = [name for column, name in enumerate(edges.names()) if column not in self.roles["edge"] and name]
-        usual = next((pair for pair in _USUAL_ENDS if None not in map(edges.find, pair)), None)
-        usual = usual or (
-            (rest[0], rest[1]) if len(rest) == 2 or (not options.header and len(rest) > 2) else _USUAL_ENDS[0]
-        )
-        if (
-            options.header
-            and len(rest) == 2
-            and usual not in _USUAL_ENDS
-            and pl.Series(rest).is_in(self.ids.implode()).all()
-        ):
+        if options.header and len(rest) > 1 and pl.Series(rest[:2]).is_in(self.ids.implode()).all():
             raise InputError(
-                f"{edges.source} seems to have no header: {rest[0]} and {rest[1]} are nodes; add the line source,target"
+                f"{edges.source} seems to have no header: {rest[0]} and {rest[1]} are nodes; add a line that "
+                "names its columns, such as source,target"
             )
+        usual = _usual_ends(rest, options.header)
         ends = []
         for key, name in zip(("edge_source", "edge_target"), usual, strict=True):
             column = self._role("edge", key, name)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gtricks.data.dataset import Dataset, Source
 from gtricks.data.graphs import Graphs
-from gtricks.data.layout import Column, Inputs, Layout, Level, Rows, TaskKind
+from gtricks.data.layout import MOST_WHOLE_CLASSES, Column, Inputs, Layout, Level, Rows, TaskKind
 from gtricks.data.splits import Splitting
 from gtricks.errors import InputError
 
@@ -46,21 +46,40 @@ def is_geometric(given: Any) -> bool:
 
 def as_list(given: Any) -> list[Any]:
     from torch_geometric.data import Batch, Data
+    from torch_geometric.data import Dataset as Graphset
 
-    graphs = given.to_data_list() if isinstance(given, Batch) else [given] if isinstance(given, Data) else list(given)
+    graphs = (
+        given.to_data_list()
+        if isinstance(given, Batch)
+        else list(given)
+        if isinstance(given, Graphset | list | tuple)
+        else [given]
+    )
     if not graphs or not all(isinstance(graph, Data) for graph in graphs):
-        raise InputError("data must be a name, a path, or PyTorch Geometric's Data or a data set of them")
+        raise InputError(
+            f"data must be a name, a path, or PyTorch Geometric's Data or a data set of them, not "
+            f"{type((graphs or [given])[0]).__name__}; "
+            "write a table to a file first"
+        )
     return graphs
+
+
+def _tensor(graph: Any, key: str) -> Tensor:
+    try:
+        return torch.atleast_1d(torch.as_tensor(graph[key]).detach().to_dense().cpu())  # type: ignore[no-any-return]
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{key} must be a tensor of numbers") from error
 
 
 def _joined(graphs: list[Any], key: str, counts: Sequence[int]) -> Tensor | None:
     if all(key not in graph for graph in graphs):
         return None
-    for index, (graph, count) in enumerate(zip(graphs, counts, strict=True)):
-        if key not in graph or len(graph[key]) != count:
-            raise InputError(f"graph {index}: {key} should have {count} rows")
+    parts = [_tensor(graph, key) if key in graph else None for graph in graphs]
+    for index, (part, count) in enumerate(zip(parts, counts, strict=True)):
+        if part is None or len(part) != count or part.dim() > 2:
+            raise InputError(f"graph {index}: {key} should be a vector or matrix of {count} rows")
     try:
-        return torch.cat([graph[key].detach().to_dense().cpu() for graph in graphs])
+        return torch.cat([part for part in parts if part is not None])
     except RuntimeError as error:
         raise InputError(f"the graphs' {key} differ in width") from error
 
@@ -68,7 +87,9 @@ def _joined(graphs: list[Any], key: str, counts: Sequence[int]) -> Tensor | None
 def geometric_graphs(graphs: list[Any]) -> tuple[Graphs, list[Column]]:
     """Features of a whole-number type are categories, as PyTorch Geometric's molecule data sets mean them."""
     sizes, columns = [graph.num_nodes for graph in graphs], []
-    indices = [torch.zeros(2, 0) if graph.edge_index is None else graph.edge_index.cpu() for graph in graphs]
+    if any("edge_index" not in graph and ("adj" in graph or "adj_t" in graph) for graph in graphs):
+        raise InputError("the edges must be in edge_index, not in a sparse matrix; leave out ToSparseTensor")
+    indices = [_tensor(graph, "edge_index") if "edge_index" in graph else torch.zeros(2, 0) for graph in graphs]
     for index, (size, ends) in enumerate(zip(sizes, indices, strict=True)):
         if ends.dim() != 2 or len(ends) != 2 or (ends.numel() and not 0 <= ends.min() <= ends.max() < size):
             raise InputError(f"graph {index}: edge_index should be [2, edges], with nodes from 0 to {size - 1}")
@@ -102,41 +123,37 @@ def ready_inputs(graphs: Graphs) -> list[Inputs]:
     ]
 
 
-def labels_of(graphs: list[Any], level: Level) -> Tensor:
-    """[rows, targets]; a negative whole number is an unknown class."""
+def labels_of(graphs: list[Any], level: Level, task: TaskKind | None) -> Tensor:
+    """[rows, targets]; -1 among classes that start at 0 is unknown."""
     if not all("y" in graph for graph in graphs):
         raise InputError("every graph needs its labels in y")
     try:
-        y = torch.cat(
-            [
-                torch.as_tensor(graph.y).detach().cpu().reshape(graph.num_nodes if level == "node" else 1, -1)
-                for graph in graphs
-            ]
-        )
+        y = torch.cat([_tensor(graph, "y").reshape(graph.num_nodes if level == "node" else 1, -1) for graph in graphs])
     except RuntimeError as error:
         raise InputError("y should have one row for each graph, or one for each node") from error
-    unknown = (
-        y == -1
-        if not y.is_floating_point() and y.min() == -1 and (y == 0).any()
-        else torch.zeros_like(y, dtype=torch.bool)
+    classes = (
+        not y.is_floating_point()
+        and task != "regression"
+        and (task is not None or len(y.unique()) <= MOST_WHOLE_CLASSES + 1)
     )
-    return y.double().masked_fill(unknown, torch.nan)
+    return y.double().masked_fill((y == -1) & bool(classes and y.min() == -1 and (y == 0).any()), torch.nan)
 
 
 def masks_of(graphs: list[Any], level: Level) -> list[Any]:
     """Each row's part, for each split that the masks describe."""
     counts = [graph.num_nodes if level == "node" else 1 for graph in graphs]
     masks = [_joined(graphs, f"{part}_mask", counts) for part in ("train", "val", "test")]
-    if masks[0] is None:
+    if not (present := [mask for mask in masks if mask is not None]):
         return []
     stacked = torch.stack(
         torch.broadcast_tensors(
-            *((masks[0] * 0 if mask is None else mask).reshape(sum(counts), -1).bool() for mask in masks)
+            *((present[0] * 0 if mask is None else mask).reshape(sum(counts), -1).bool() for mask in masks)
         )
     )
     if (stacked.sum(0) > 1).any():
         raise InputError("train_mask, val_mask and test_mask overlap")
-    return list(torch.where(stacked.any(0), stacked.int().argmax(0), -1).T.numpy())
+    others = 0 if masks[0] is None else -1  # without a train_mask, training takes what is not held out
+    return list(torch.where(stacked.any(0), stacked.int().argmax(0), others).T.numpy())
 
 
 def _dataset(given: list[Any], options: PythonData) -> Dataset:
@@ -148,10 +165,10 @@ def _dataset(given: list[Any], options: PythonData) -> Dataset:
 
     graphs, columns = geometric_graphs(given)
     on_nodes = graphs.num_nodes > len(graphs) and all(
-        torch.as_tensor(graph.get("y", 0)).shape[:1] == (graph.num_nodes,) for graph in given
+        "y" in graph and len(_tensor(graph, "y")) == graph.num_nodes for graph in given
     )
     level: Level = "node" if on_nodes else "graph"
-    y = labels_of(given, level)
+    y = labels_of(given, level, options.task)
     frame = pl.DataFrame({"y" if y.shape[1] == 1 else f"y{index}": column.numpy() for index, column in enumerate(y.T)})
     targets = read_targets(frame_table(frame, "the data", first=0), range(y.shape[1]), options.task, censored=False)
     by_graph = on_nodes and len(graphs) >= 10
@@ -164,10 +181,11 @@ def _dataset(given: list[Any], options: PythonData) -> Dataset:
         targets=targets.targets,
         columns=tuple(columns),
         standardize=True,
+        weighted="weight" in graphs.edge,
         cross_validated=bool(options.folds),
     )
     notes = [
-        ("read", f"{len(graphs):,} graphs with {graphs.num_nodes:,} nodes"),
+        ("read", f"{len(graphs):,} graphs with {graphs.num_nodes:,} nodes and {len(graphs.edges):,} directed edges"),
         ("target", targets.describe()),
         *divider.notes,
     ]

@@ -104,7 +104,7 @@ def read_graph_folder(options: OwnData) -> Dataset:
     level, wanted = _find_targets(folder)
     folder.roles[level].update(wanted)
     table, parts = folder.tables[level], split_column(folder, level)
-    targets = read_targets(table, wanted, options.task, censored=level == "graph")
+    targets = read_targets(table, wanted, options.task, options.positive, censored=level == "graph")
     columns, unused = _feature_columns(folder)
     graphs, columns = folder.graphs(columns)
     many = folder.graph_ids is not None
@@ -152,6 +152,7 @@ def read_graph_folder(options: OwnData) -> Dataset:
         targets=targets.targets,
         columns=tuple(columns),
         standardize=True,
+        weighted="weight" in graphs.edge,
         cross_validated=bool(options.folds),
     )
     return Dataset(

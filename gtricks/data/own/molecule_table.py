@@ -39,27 +39,34 @@ def molecule_file(options: OwnData) -> TableFile:
     return TableFile(Path(options.path), [options.smiles or "smiles", *options.target], options.header, options.sheet)
 
 
-def smiles_column(table: Table, name: str | None) -> int:
-    """By that name; else the one that is called smiles, has that in its name, or holds SMILES."""
+def smiles_column(table: Table, name: str | None, *, renamed: bool = False) -> int:
+    """By that name; else the one called smiles, or the only one that seems to hold them.
 
-    def holds_smiles(column: int) -> bool:
-        texts = table.filter(pl.int_range(len(table), eager=True) < 50).text(column).drop_nulls()
-        return 2 * len(featurize(texts.to_list(), "keep")[1]) < len(texts)
+    With `renamed`, the name comes from another file, and this one need not have it.
+    """
+    top = table.filter(pl.int_range(len(table), eager=True) < 50)
 
-    if (named := table.column(name, "smiles", "data.smiles")) is not None:
+    def seems_to(column: int) -> bool:
+        texts = top.text(column).drop_nulls() if top.frame.dtypes[column] == pl.String else pl.Series(dtype=pl.String)
+        holds = (texts.str.len_chars() > 2).any() and 2 * len(featurize(texts.to_list(), "keep")[1]) < len(texts)
+        return holds or "smiles" in plain(table.name(column))
+
+    if (
+        named := table.find(name or "") if renamed and name else table.column(name, "smiles", "data.smiles")
+    ) is not None:
         return named
-    everything = range(len(table.headers))
-    found = [column for column in everything if "smiles" in plain(table.name(column))] or list(
-        filter(holds_smiles, everything)
-    )
-    if len(found) != 1:
-        has = (
-            f"several columns of SMILES, {features.some(table.names(found))}"
-            if found
-            else f"no column of SMILES among {features.some(table.names())}"
+    found = list(filter(seems_to, range(len(table.headers)))) or [0] * (len(table.headers) == 1)
+    if len(found) > 1:
+        raise InputError(
+            f"{table.source} has SMILES in {features.some(table.names(found))}; choose with --set data.smiles=COLUMN"
         )
-        raise InputError(f"{table.source} has {has}; name it with --set data.smiles=COLUMN")
-    if name is None and not featurize([table.name(found[0])], "keep")[1] and len(table.name(found[0])) > 2:
+    if not found:
+        folder = "; for nodes and edges, give their folder" if table.find("id") is not None else ""
+        raise InputError(
+            f"{table.source} has no SMILES in {features.some(table.names())}; name the column with --set "
+            f"data.smiles=COLUMN{folder}"
+        )
+    if not featurize([table.name(found[0])], "keep")[1]:
         raise InputError(
             f"{table.source} seems to have no header: {table.name(found[0])} is a molecule; add --set data.header=false"
         )
@@ -158,7 +165,7 @@ def read_molecule_table(options: OwnData) -> Dataset:
         row, reason = next(iter(problems.items()))
         raise whole.error(row, smiles, f": {reason}. Only {len(graphs):,} of {len(whole):,} rows are molecules")
     table = whole.filter(~pl.int_range(len(whole), eager=True).is_in(list(problems)))
-    targets = read_targets(table, wanted, options.task, censored=True)
+    targets = read_targets(table, wanted, options.task, options.positive, censored=True)
     fields, columns = features.read(table, features.choose(table, "graph", extra, categorical, named=True)[0])
 
     def numbered(names: list[str]) -> np.typing.NDArray[np.int64]:

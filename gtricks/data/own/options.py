@@ -46,6 +46,7 @@ class OwnData(Splitting, Source):
     path: str
     target: Names = []  # noqa: RUF012 (pydantic copies defaults)
     task: TaskKind | None = None
+    positive: Name | None = None
     features: Names | None = None
     categorical: Names = []  # noqa: RUF012
     split_column: Name | None = None

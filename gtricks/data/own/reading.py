@@ -37,6 +37,7 @@ class TableFile:
     expected: Collection[str] = ()  # names, of which one marks the header row
     header: bool = True
     sheet: str | None = None
+    sheet_may_be_absent: bool = False
 
     def read(self) -> Table:
         if self.path.stat().st_size > LARGEST_TABLE:
@@ -56,10 +57,14 @@ class TableFile:
     def blocks(self, size: int) -> Iterator[Table]:
         """Of about `size` characters each. There is always one, and none has an empty row."""
         name = self.path.name.lower().removesuffix(".gz")
-        reader = {".parquet": self._parquet, ".xlsx": self._workbook, ".xls": self._workbook, ".sdf": self._sdf}.get(
-            Path(name).suffix, self._text
-        )
-        if self.sheet is not None and reader != self._workbook:
+        reader = {
+            ".parquet": self._parquet,
+            ".xlsx": self._workbook,
+            ".xls": self._workbook,
+            ".smi": self._smiles_list,
+            **dict.fromkeys((".sdf", ".sd", ".mol"), self._sdf),
+        }.get(Path(name).suffix, self._text)
+        if self.sheet is not None and not self.sheet_may_be_absent and reader != self._workbook:
             raise InputError(f"data.sheet does not apply to {self.path}, which is no workbook")
         try:
             for block in reader(size):
@@ -80,10 +85,12 @@ class TableFile:
         filled, wanted = [sum(bool(cell.strip()) for cell in row) for row in rows], set(map(plain, self.expected))
         if not any(filled):
             raise InputError(f"{self.path} is empty")
-        # A note such as "Target: logS" may hold an expected name too, but is narrower than the table.
-        full = [index for index, count in enumerate(filled) if count > (0.6 * max(filled) if self.header else 0)]
-        named = [index for index in full if wanted & set(map(plain, rows[index]))] if self.header else []
-        return max(named, key=lambda index: (len(wanted & set(map(plain, rows[index]))), -index)) if named else full[0]
+        # A note such as "Target: logS" may hold an expected name too, but fewer of them, or is narrower than the table.
+        fits = [
+            (len(wanted & set(map(plain, row))), count > 0.6 * max(filled)) if self.header else (0, count > 0)
+            for row, count in zip(rows, filled, strict=True)
+        ]
+        return fits.index(max(fits))
 
     def _headers(self, row: Sequence[str], width: int) -> list[str]:
         if width > MOST_COLUMNS:
@@ -128,6 +135,8 @@ class TableFile:
             usable = width > 1 and (separator != " " or count == len(rows))
             return usable and separator != " ", count * usable
 
+        if self.header and top and plain(top[0]) in map(plain, self.expected):  # one column, whatever its cells hold
+            return "\t"
         best = max(_SEPARATORS, key=fit)
         return best if fit(best)[1] else ","
 
@@ -159,6 +168,20 @@ class TableFile:
                 line = first + reader.line_num
         return InputError(f"{self.path}, line {line}: {problem}")
 
+    def _smiles_list(self, size: int) -> Iterator[Table]:
+        """Each line is a SMILES and perhaps a name. A header is optional."""
+        with io.TextIOWrapper(self._open(), "utf-8-sig") as file:
+            first = 1
+            while (lines := file.readlines(size)) or first == 1:
+                frame = (
+                    pl.Series(lines, dtype=pl.String)
+                    .str.extract_groups(r"^\s*(?<smiles>\S+(?: \|[^|]*\|)?)\s*(?<name>.*)")
+                    .struct.unnest()
+                )
+                table = replace(frame_table(frame, str(self.path), first, "line"), progress=self._progress(file))
+                yield table.filter(frame["smiles"].str.to_lowercase().ne_missing("smiles"))
+                first += max(len(lines), 1)
+
     def _parquet(self, size: int) -> Iterator[Table]:
         scan = pl.scan_parquet(self.path, glob=False)
         count, step = scan.select(pl.len()).collect().item(), max(1, size // 64)
@@ -176,22 +199,25 @@ class TableFile:
 
         try:
             with CalamineWorkbook.from_path(self.path) as book:
-                if self.sheet not in (None, *book.sheet_names):
+                sheet = self.sheet if self.sheet in book.sheet_names else book.sheet_names[0]
+                others = len(book.sheet_names) > 1
+                if not self.sheet_may_be_absent and self.sheet not in (None, *book.sheet_names):
                     raise InputError(
                         f"{self.path} has no sheet {self.sheet}; choose from {', '.join(book.sheet_names)}"
                     )
-                cells = book.get_sheet_by_name(self.sheet or book.sheet_names[0], load_merged_cells=False).to_python(
-                    skip_empty_area=False
-                )
+                cells = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
         except CalamineError as error:
             raise OSError(error) from error
-        rows = [list(map(text, row)) for row in cells]
+        rows, source = (
+            [list(map(text, row)) for row in cells],
+            str(self.path) + f" (sheet {sheet}; data.sheet picks another)" * others,
+        )
         at = self._header_row(rows[:_TOP])
         headers, first = self._headers(rows[at], len(rows[at])), at + self.header
         frame = pl.DataFrame(rows[first:], {str(column): pl.String for column in range(len(headers))}, orient="row")
         for start in range(0, max(len(frame), 1), step := max(1, size // 64)):
             yield replace(
-                frame_table(frame.slice(start, step), str(self.path), first + start + 1),
+                frame_table(frame.slice(start, step), source, first + start + 1),
                 headers=headers,
                 progress=start / max(len(frame), 1),
             )

@@ -8,14 +8,14 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from gtricks.data.layout import Inputs, Level, Shapes, Target, TaskKind
+from gtricks.data.layout import MOST_WHOLE_CLASSES, Inputs, Level, Shapes, Target, TaskKind
 from gtricks.data.own import cells
 from gtricks.data.own.features import some
-from gtricks.data.own.table import Table
+from gtricks.data.own.table import Table, plain
 from gtricks.errors import InputError
 
-MOST_WHOLE_CLASSES = 20  # more distinct whole numbers than this are amounts
 MOST_CLASSES = 1000
+Read = tuple[pl.Series, tuple[str, ...], pl.Series | None]  # values or class numbers, the classes' names, and bounds
 
 
 class Targets(NamedTuple):
@@ -42,18 +42,18 @@ def _class_name(number: float) -> str:
     return str(int(number) if number.is_integer() else number)
 
 
-def _one(
-    table: Table, column: int, task: TaskKind | None, censored: bool
-) -> tuple[pl.Series, tuple[str, ...], pl.Series | None]:
-    """Values or class numbers, the classes' names, and bounds."""
+def _one(table: Table, column: int, task: TaskKind | None, censored: bool) -> Read:
     kind, name = cells.kind_of(table, column), table.name(column)
     if kind is None:
         raise InputError(f"{table.source}: the target {name} is empty")
     if kind == "number" or task == "regression":
         values, bad, bounds = cells.numbers(table, column, censored=censored and task in (None, "regression"))
         if task in (None, "regression"):
+            may_be_classes = (
+                task is None and not (values % 1 != 0).any() and table.text(column).n_unique() <= MOST_WHOLE_CLASSES
+            )
             table.refuse(
-                bad, column, cells.NOT_A_NUMBER + ("" if task else '; correct it, or set data.task = "multiclass"')
+                bad, column, cells.NOT_A_NUMBER + '; correct it, or set data.task = "multiclass"' * may_be_classes
             )
         distinct = values.drop_nulls().unique().sort()
         whole = len(distinct) <= MOST_WHOLE_CLASSES and (distinct % 1 == 0).all() and bounds is None
@@ -72,7 +72,13 @@ def _one(
             texts.filter(values == answer).head(1).to_list() or [usual] for answer, usual in enumerate(("no", "yes"))
         )
         return values, tuple(each[0] for each in spelled), None
-    places, classes = cells.categories(table, column)
+    if task is None:
+        table.refuse(
+            table.text(column).eq("NA").fill_null(False),
+            column,
+            '; empty the cell if it is a gap, or set data.task = "multiclass" if it is a class',
+        )
+    places, classes = cells.categories(table, column, cells.NO_ANSWER + ["na"] * (task != "multiclass"))
     if task is None and len(classes) > max(MOST_WHOLE_CLASSES, len(table) / 2):
         raise table.error(
             (places >= 0).arg_true()[0],
@@ -81,13 +87,36 @@ def _one(
         )
     if task is None:
         cells.require_one_spelling(table, column, "set data.task")
-    if list(map(str.casefold, classes)) == ["active", "inactive"]:  # otherwise the later name is the positive one
-        places, classes = (1 - places).set(places < 0, -1), classes[::-1]
     return places.cast(pl.Float64).replace(-1, None), classes, None
 
 
-def read_targets(table: Table, columns: Sequence[int], task: TaskKind | None, *, censored: bool) -> Targets:
-    values, classes, bounds = zip(*(_one(table, column, task, censored) for column in columns), strict=True)
+def _denies(name: str, other: str) -> bool:
+    """As inactive does active, or BBB- does BBB+."""
+    name, other = plain(name), plain(other)
+    return name in (f"{no}{dash}{other}" for no in ("in", "un", "no", "non", "not") for dash in ("", "-")) or (
+        other.endswith("+") and name == f"{other[:-1]}-"
+    )
+
+
+def _positive_last(table: Table, column: int, task: TaskKind | None, positive: str | None, censored: bool) -> Read:
+    values, classes, bounds = _one(table, column, task, censored)
+    if positive is not None and (len(classes) != 2 or plain(positive) not in map(plain, classes)):
+        raise InputError(
+            f"data.positive = {positive!r} must be one of two classes, but {table.name(column)} has "
+            f"{some(classes) or 'amounts'}"
+        )
+    swap = len(classes) == 2 and (
+        _denies(classes[1], classes[0]) if positive is None else plain(positive) == plain(classes[0])
+    )
+    return (1 - values, classes[::-1], bounds) if swap else (values, classes, bounds)
+
+
+def read_targets(
+    table: Table, columns: Sequence[int], task: TaskKind | None, positive: str | None = None, *, censored: bool
+) -> Targets:
+    values, classes, bounds = zip(
+        *(_positive_last(table, column, task, positive, censored) for column in columns), strict=True
+    )
     names, counts = table.names(columns), list(map(len, classes))
     found: TaskKind | None = None
     if not any(counts):
@@ -101,12 +130,8 @@ def read_targets(table: Table, columns: Sequence[int], task: TaskKind | None, *,
         or task not in (None, found)
         or not all(count == 0 or 2 <= count <= MOST_CLASSES for count in counts)
     ):
-        kinds = some(
-            [
-                f"{name} has {f'{count:,} classes' if count else 'amounts'}"
-                for name, count in zip(names, counts, strict=True)
-            ]
-        )
+        contents = [f"{len(each):,} classes ({some(each, 4)})" if each else "amounts" for each in classes]
+        kinds = some([f"{name} has {content}" for name, content in zip(names, contents, strict=True)])
         raise InputError(
             f"{table.source}: {kinds}, which is no {task or 'single'} task. Targets must be all amounts "
             f'(data.task = "regression" reads whole numbers so), all of two classes, '
