@@ -10,7 +10,18 @@ from gtricks.errors import InputError, TrainingError
 from gtricks.registry import installed
 
 if TYPE_CHECKING:
-    from gtricks.api import Built, Recipe, build, describe, load_model, load_recipe, predict, run
+    from gtricks.api import (
+        Built,
+        Recipe,
+        build,
+        check_trick,
+        describe,
+        load_model,
+        load_recipe,
+        new_trick,
+        predict,
+        run,
+    )
 
 __all__ = [
     "Built",
@@ -18,10 +29,12 @@ __all__ = [
     "Recipe",
     "TrainingError",
     "build",
+    "check_trick",
     "describe",
     "installed",
     "load_model",
     "load_recipe",
+    "new_trick",
     "predict",
     "run",
 ]

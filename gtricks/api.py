@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from gtricks import recipe as recipes
+from gtricks.authoring.scaffold import new_trick
+from gtricks.authoring.verdicts import check_trick
 from gtricks.data import Batch, Batcher
 from gtricks.data.own.geometric import PythonData, as_list, geometric_graphs
 from gtricks.errors import InputError
@@ -24,7 +26,18 @@ from gtricks.train.problem import Problem
 if TYPE_CHECKING:
     import polars as pl
 
-__all__ = ["Built", "Recipe", "build", "describe", "load_model", "load_recipe", "predict", "run"]
+__all__ = [
+    "Built",
+    "Recipe",
+    "build",
+    "check_trick",
+    "describe",
+    "load_model",
+    "load_recipe",
+    "new_trick",
+    "predict",
+    "run",
+]
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:
@@ -40,6 +53,7 @@ def load_recipe(
     with_tricks: str | Sequence[str] = (),
     without_tricks: str | Sequence[str] = (),
     seeds: int | None = None,
+    plugins: Sequence[str | Path] = (),
 ) -> Recipe:
     """A recipe from a file or by name, with the changes that the command line can make.
 
@@ -60,6 +74,7 @@ def load_recipe(
             source,
             seeds,
             _listed(target),
+            plugins,
         ),
     )
     return (
@@ -124,9 +139,11 @@ def build(recipe: Recipe, *, device: str = "auto") -> Built:
     return Built(recipe, device)
 
 
-def load_model(run: str | Path, seed: int | None = None, split: int | None = None) -> Model:
+def load_model(
+    run: str | Path, seed: int | None = None, split: int | None = None, *, plugins: Sequence[str | Path] = ()
+) -> Model:
     """A trained model with its best weights, in evaluation mode: the run's first, unless another is named."""
-    return RunFolder(run).model(seed, split)
+    return RunFolder(run, plugins).model(seed, split)
 
 
 @overload
@@ -137,6 +154,7 @@ def predict(
     *,
     similarity: bool = ...,
     settings: Mapping[str, Any] | None = ...,
+    plugins: Sequence[str | Path] = ...,
     device: str = ...,
     threads: int | None = ...,
 ) -> "pl.DataFrame": ...
@@ -151,6 +169,7 @@ def predict(
     *,
     similarity: bool = False,
     settings: Mapping[str, Any] | None = None,
+    plugins: Sequence[str | Path] = (),
     device: str = "auto",
     threads: int | None = None,
 ) -> "pl.DataFrame | None":
@@ -162,7 +181,7 @@ def predict(
     from gtricks.prediction import Ensemble, Input, as_frame, write_blocks
 
     use_threads(threads)
-    given = Input(Ensemble(run, device), data, settings or {})
+    given = Input(Ensemble(run, device, plugins), data, settings or {})
     blocks = given.blocks(similarity=similarity)
     if out is None:
         return as_frame(blocks)

@@ -33,6 +33,8 @@ class Trick(Options):
     """The base of every trick."""
 
     phase: ClassVar[int] = 0
+    requires: ClassVar[tuple[str, ...]] = ()  # tricks that must be in the recipe too
+    breaks: ClassVar[tuple[str, ...]] = ()  # checks of `gtricks check` that it fails on purpose
 
 
 @hookspec
@@ -135,7 +137,8 @@ def refine(setup: Setup) -> nn.Module | None:
 def wrap_step(setup: Setup) -> nn.Module | None:
     """`module(step, batch, weight)` returns the loss, as `step(batch, weight)` does.
 
-    Each call of `step` adds `weight` times its gradients to the parameters'. The core then steps the optimizer, once.
+    Each call of `step` adds `weight` times its gradients to the `grad` of each of `step.parameters()`. The core then
+    steps the optimizer, once.
     """
 
 
@@ -143,5 +146,5 @@ def wrap_step(setup: Setup) -> nn.Module | None:
 def wrap_batches(setup: Setup) -> nn.Module | None:
     """`module(batches, generator)` yields an epoch's training batches, given the usual ones and a seeded generator.
 
-    `module.count(usual)` says how many it makes of so many, for the learning-rate schedule.
+    If it changes their number, `module.count(usual)` must say to how many, for the learning-rate schedule.
     """

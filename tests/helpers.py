@@ -11,7 +11,8 @@ import torch
 
 import gtricks
 from gtricks import cli
-from gtricks.data import Batcher, Dataset, Graphs, Inputs, Shapes, Source, Split, as_split, deal, one_graph
+from gtricks.authoring.bench import Trees
+from gtricks.data import Batcher, Inputs, Shapes, Source, as_split, deal, one_graph
 from gtricks.data.loading import load_dataset
 from gtricks.data.own.options import OwnData
 from gtricks.model.stack import TrickStack
@@ -32,38 +33,13 @@ def shared(name):
     return path
 
 
-class Toy(Source):
-    """Random trees, among them lone nodes, whose targets follow from how many nodes have each colour."""
-
-    task: Literal["regression", "binary", "multilabel", "multiclass"] = "regression"
-    count: int = 60
+class Toy(Trees):
     held_out_scale: float = 1.0
 
-    def shapes(self):
-        outputs = {"regression": 1, "binary": 1, "multilabel": 2, "multiclass": 3}[self.task]
-        return Shapes(task=self.task, outputs=outputs, node=Inputs(codes=(3, 2), values=2), edge=Inputs(codes=(2,)))
-
-    def files(self):
-        return []
-
     def read(self):
-        torch.manual_seed(1)
-        sizes = torch.randint(1, 9, (self.count,)).tolist()
-        trees = [torch.stack([torch.arange(1, n), (torch.rand(n - 1) * torch.arange(1, n)).long()]) for n in sizes]
-        codes = torch.stack([torch.randint(top, (sum(sizes),)) for top in (3, 2)], dim=1)
-        node = {"codes": codes, "values": torch.randn(sum(sizes), 2)}
-        edge = {"codes": torch.randint(2, (2 * (sum(sizes) - self.count), 1))}
-        graphs = Graphs.pack(sizes, [torch.cat([tree, tree.flip(0)], 1) for tree in trees], node, edge)
-        counts = torch.stack([part.bincount(minlength=3) for part in codes[:, 0].split(sizes)]).float()
-        y = {
-            "regression": counts[:, :1] - counts[:, 1:2],
-            "binary": (counts[:, :1] > counts[:, 1:2]).float(),
-            "multilabel": (counts[:, :2] > 1).float().masked_fill(torch.rand(self.count, 2) < 0.2, torch.nan),
-            "multiclass": counts.argmax(1, keepdim=True).float(),
-        }[self.task]
-        split = Split(*torch.arange(self.count).tensor_split([self.count * 11 // 20, self.count * 4 // 5]))
-        y[split.test] *= self.held_out_scale
-        return Dataset(graphs, y, [split])
+        data = super().read()
+        data.y[data.splits[0].test] *= self.held_out_scale
+        return data
 
 
 def toy_recipe(backbone="gatedgcn", tricks=SIX, settings=(), data=None, extra=None):

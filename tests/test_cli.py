@@ -41,7 +41,7 @@ def test_list_imports_neither_torch_nor_a_plugin():
     assert all(entry["summary"] and entry["package"] == "gtricks" for entry in entries.values())
 
 
-@pytest.mark.parametrize("name", [name for kind in registry.KINDS for name in registry.names(kind)])
+@pytest.mark.parametrize("name", [name for kind in registry.KINDS for name in registry.Registry().names(kind)])
 def test_every_plugin_has_a_card_that_describes_its_options(capsys, name):
     card = json.loads(command(capsys, "show", name, "--json")[1])
     assert all(option["description"] for option in card["options"])

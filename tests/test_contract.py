@@ -9,9 +9,11 @@ from helpers import Communities, Toy, batch_of, gradients, prepared, toy_recipe,
 from gtricks import ops, registry
 from gtricks.data import Batch
 from gtricks.errors import InputError
+from gtricks.testing import assert_sound
 
-TRICKS, BACKBONES = registry.names("trick"), registry.names("backbone")
-COMPANIONS = {"label_reuse": ["label_input"]}
+TRICKS, BACKBONES = (
+    [each.name for each in registry.installed(group) if each.package == "gtricks"] for group in ("tricks", "backbones")
+)
 SOURCES = {"graph": Toy, "node": Communities}
 LABEL_TRICKS = {"label_input", "label_reuse", "label_propagation", "correct_and_smooth"}
 
@@ -50,27 +52,19 @@ def moved(batch, device):
     )
 
 
-def tensors(batch):
-    return [each.clone() for each in (batch.y, batch.edges.source, *batch.node.values(), *batch.edge.values())]
-
-
 def after_two_steps(recipe, data):
     trainer = trainer_for(recipe, data=data)
     for number in range(2):
-        batch = first_batch(trainer)
-        before = tensors(batch)
-        assert trainer.step(batch, number).isfinite()
-        torch.testing.assert_close(tensors(batch), before, rtol=0, atol=0, equal_nan=True)
+        assert trainer.step(first_batch(trainer), number).isfinite()
     whole = batch_of(data, range(len(data.graphs))).replace(y=trainer.feed._visible)
     with torch.no_grad():
-        predictions, again = (trainer.learner.eval().model.predict(whole) for _ in range(2))
+        predictions = trainer.learner.eval().model.predict(whole)
     assert predictions.isfinite().all()
-    assert predictions.equal(again), "evaluation is random"
     return predictions
 
 
 def check(trick, backbone, level, task):
-    others = COMPANIONS.get(trick, [])
+    others = registry.Registry().load("trick", trick)[0].requires
     recipe = toy_recipe(backbone, [trick, *others], ["train.lr=0.05"], SOURCES[level](task=task))
     if refusal_is_due(trick, backbone, level, task):
         with pytest.raises(InputError, match=f"cannot be used here: .* --without ({'|'.join([trick, *others])})"):
@@ -79,9 +73,13 @@ def check(trick, backbone, level, task):
     data = prepared(recipe)
     without = dataclasses.replace(recipe, tricks={name: recipe.tricks[name] for name in others})
     predictions = after_two_steps(recipe, data)
-    assert predictions.equal(after_two_steps(recipe, data)), "the same seed gives another result"
     assert not predictions.equal(after_two_steps(without, prepared(without))), "the trick changes nothing"
     return recipe, data
+
+
+@pytest.mark.parametrize("trick", TRICKS)
+def test_a_trick_passes_the_checks_that_outside_ones_get(trick):
+    assert_sound(trick)
 
 
 @pytest.mark.parametrize("level", SOURCES)

@@ -7,12 +7,15 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, learner_for, read_rows, toy_recipe
+from helpers import ROOT, learner_for, read_rows
 
+from gtricks.authoring.checks import CHECKS
 from gtricks.data.own.options import OwnData
 from gtricks.model import Backbone, Encoder, Head
 from gtricks.recipe import Training, load_recipe
-from gtricks.registry import names
+from gtricks.registry import Registry
+
+names = Registry().names
 
 
 def page(name):
@@ -30,11 +33,11 @@ def follow(name):
         env={**os.environ, "PATH": path, "OMP_NUM_THREADS": "1"},
         check=True,
     )
-    return read_rows("answers.csv")
 
 
 def test_the_molecule_tutorial():
-    close, far, typo = follow("tutorial-molecules")
+    follow("tutorial-molecules")
+    close, far, typo = read_rows("answers.csv")
     assert float(close["similarity"]) > 0.6 > 0.3 > float(far["similarity"])
     assert 4 < float(close["Act_pred"]) < 10
     assert (typo["Act_pred"], typo["error"]) == ("", "it is not valid SMILES")
@@ -42,7 +45,8 @@ def test_the_molecule_tutorial():
 
 
 def test_the_graph_tutorial():
-    unknown = follow("tutorial-graphs")[::10]
+    follow("tutorial-graphs")
+    unknown = read_rows("answers.csv")[::10]
     assert {row["club"] for row in unknown} == {""}
     assert sum(row["club_pred"] == ["chess", "rowing", "choir"][at // 20] for at, row in enumerate(unknown)) > 45
 
@@ -52,13 +56,26 @@ def test_the_python_page(capsys):
     assert "y_prob_0" in capsys.readouterr().out
 
 
-def test_the_recipe_and_the_trick_in_the_manual():
+def test_the_recipes_in_the_manual():
     Path("my.toml").write_text(blocks("recipes", "toml")[0])
     assert len(load_recipe("my.toml").tricks) == 4
-    scope = {}
-    exec(blocks("tricks", "python")[0], scope)
-    layer = learner_for(toy_recipe(extra={"clamp": scope["Clamp"](bound=2.0)})).model.network.body.layers[0]
-    assert layer.node.after_clamp.max_val == 2
+    Path("my.toml").write_text(f'extends = "gcn_plus"\n{blocks("tricks", "toml")[0]}')
+    assert learner_for(load_recipe("my.toml")).model.network.body.layers[0].conv.conv.heads == 4
+
+
+def test_the_trick_tutorial(monkeypatch, capfd):
+    # Its pip installs into a folder of this test, from what is here.
+    for name, value in {
+        "PIP_TARGET": "site",
+        "PIP_NO_BUILD_ISOLATION": "0",
+        "PIP_NO_DEPS": "1",
+        "PYTHONPATH": str(Path("site").absolute()),
+    }.items():
+        monkeypatch.setenv(name, value)
+    follow("tutorial-trick")
+    printed = capfd.readouterr().out
+    assert "1 passed" in printed
+    assert printed.count("test accuracy") == 2
 
 
 @pytest.mark.parametrize(
@@ -67,6 +84,7 @@ def test_the_recipe_and_the_trick_in_the_manual():
         ("recipes", [*Training.model_fields, *Backbone.model_fields, *Encoder.model_fields, *Head.model_fields]),
         ("your-data", list(OwnData.model_fields)),
         ("tricks", [*names("trick"), *names("backbone")]),
+        ("hooks", list(CHECKS)),
         ("datasets", names("dataset")),
     ],
 )

@@ -1,4 +1,3 @@
-import dataclasses
 import math
 from pathlib import Path
 
@@ -8,7 +7,6 @@ from helpers import Communities, Toy, learner_for, prepared, toy_recipe, trainer
 from safetensors.torch import load_file
 from torch_geometric.nn.models import CorrectAndSmooth, LabelPropagation
 
-from gtricks.data import Split
 from gtricks.train import run
 
 ALL = ["label_input", "label_reuse", "label_propagation", "correct_and_smooth", "ncontrast", "batch_norm", "dropout"]
@@ -145,18 +143,9 @@ def test_losses_equal_their_margin_forms(trick, kind, of_margin):
 
 
 def test_node_targets_over_many_graphs():
-    class Colours(Toy):
-        def shapes(self):
-            return super().shapes().model_copy(update={"level": "node"})
-
-        def read(self):
-            data = super().read()
-            rows = torch.randperm(data.graphs.num_nodes)
-            return dataclasses.replace(data, y=data.graphs.node["codes"][:, :1].float(), splits=[Split(*rows.chunk(3))])
-
     for padding in ("true", "false"):
         settings = ["train.epochs=15", "train.lr=0.03", f"train.padding={padding}"]
-        assert run(toy_recipe("sage", [], settings, Colours(task="multiclass")))["test"]["mean"] == 1
+        assert run(toy_recipe("sage", [], settings, Toy(level="node", task="multiclass")))["test"]["mean"] == 1
 
 
 def test_the_best_epoch_can_be_chosen_by_loss():

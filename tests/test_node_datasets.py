@@ -106,7 +106,7 @@ def _data_is_here(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_small_file_in_the_real_format(name):
-    source = registry.load("dataset", name)()
+    source = registry.Registry().load("dataset", name)[0]()
     x = np.random.default_rng(0).integers(2, size=(5, source.shapes().node.values)).astype(np.float32)
     WRITERS[name](x)
     data = load_dataset(source)
@@ -122,7 +122,7 @@ def test_a_small_file_in_the_real_format(name):
 @pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize("damage", [lambda content: content[: len(content) // 2], lambda _: b"<html>Sign in</html>"])
 def test_a_damaged_file_is_bad_input(name, damage):
-    source = registry.load("dataset", name)()
+    source = registry.Registry().load("dataset", name)[0]()
     WRITERS[name](np.ones((5, source.shapes().node.values), np.float32))
     path = source.files()[0]
     path.write_bytes(damage(path.read_bytes()))
@@ -133,7 +133,7 @@ def test_a_damaged_file_is_bad_input(name, damage):
 def test_files_of_another_shape_are_bad_input():
     WRITERS["questions"](np.ones((5, 9), np.float32))
     with pytest.raises(InputError, match="should have 301 finite values"):
-        load_dataset(registry.load("dataset", "questions")())
+        load_dataset(registry.Registry().load("dataset", "questions")[0]())
 
 
 @pytest.mark.filterwarnings("ignore")  # the Planetoid pickles name modules that SciPy has deprecated
@@ -154,7 +154,7 @@ def test_files_of_another_shape_are_bad_input():
 )
 def test_the_real_files(name, nodes, edges, sizes, monkeypatch):
     monkeypatch.setenv("GTRICKS_DATA", str(shared("data")))
-    source = registry.load("dataset", name)()
+    source = registry.Registry().load("dataset", name)[0]()
     data = source.read()
     data.check(source.shapes())
     assert (data.graphs.num_nodes, len(data.graphs.edges)) == (nodes, edges)
@@ -162,7 +162,7 @@ def test_the_real_files(name, nodes, edges, sizes, monkeypatch):
 
 
 def test_digits_joins_like_to_like():
-    data = load_dataset(registry.load("dataset", "digits")())
+    data = load_dataset(registry.Registry().load("dataset", "digits")[0]())
     source, target = data.graphs.edge_index
     assert target.bincount().min() >= 8
     assert (data.y[source] == data.y[target]).float().mean() > 0.95

@@ -22,8 +22,12 @@ from gtricks.train.optimizer import learning_rate
 @pytest.fixture(autouse=True)
 def _toy_is_installed(monkeypatch):
     """So that a run folder's recipe, which says nci, can be read back."""
-    load = registry.load
-    monkeypatch.setattr(registry, "load", lambda kind, name: Toy if kind == "dataset" else load(kind, name))
+    load = registry.Registry.load
+    monkeypatch.setattr(
+        registry.Registry,
+        "load",
+        lambda self, kind, name: (Toy, self.find(kind, name)) if kind == "dataset" else load(self, kind, name),
+    )
 
 
 def best(result, seed=0):

@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from gtricks.cli.check import check_command
 from gtricks.cli.listing import list_command
+from gtricks.cli.new import new_command
 from gtricks.cli.output import say
 from gtricks.cli.predict import predict_command
 from gtricks.cli.run import run_command
@@ -22,6 +24,8 @@ app.command("run")(run_command)
 app.command("predict")(predict_command)
 app.command("list")(list_command)
 app.command("show")(show_command)
+app.command("new")(new_command)
+app.command("check")(check_command)
 
 
 def main() -> None:

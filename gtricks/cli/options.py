@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -21,4 +22,7 @@ Targets = Annotated[
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[int | None, Option(help="CPU threads; one per core unless set.")]
 Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="Train seeds 0 to N-1.")]
+Plugins = Annotated[
+    list[Path] | None, Option("--plugin", metavar="FILE.py", help="A file with a trick that is not packaged yet.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gtricks.cli.options import Device, Json, Threads
+from gtricks.cli.options import Device, Json, Plugins, Threads
 from gtricks.cli.output import print_json, say, stderr
 
 
@@ -23,6 +23,7 @@ def predict_command(
     ] = None,
     device: Device = "auto",
     threads: Threads = None,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Predict for new molecules, graphs or nodes with the ensemble of a run's seeds."""
@@ -33,7 +34,7 @@ def predict_command(
     from gtricks.train.hardware import use_threads
 
     use_threads(threads)
-    ensemble = Ensemble(run, device)
+    ensemble = Ensemble(run, device, plugins or ())
     given = Input(ensemble, data, dict(map(parse_setting, settings or ())))
     if not ensemble.complete:
         say(f"{run} did not finish training; using the {ensemble.count} models that it has", "yellow")

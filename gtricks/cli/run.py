@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gtricks.cli.options import Data, Device, Json, Seeds, Settings, Targets, Threads, With, Without
+from gtricks.cli.options import Data, Device, Json, Plugins, Seeds, Settings, Targets, Threads, With, Without
 from gtricks.cli.output import print_json, print_table, say, stdout
+from gtricks.registry import Registry
 
 
 def run_command(
@@ -23,6 +24,7 @@ def run_command(
     tensorboard: Annotated[
         bool, Option("--tensorboard", help="Also write TensorBoard logs into the run folder.")
     ] = False,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Train a recipe, and print its validation and test scores."""
@@ -31,8 +33,16 @@ def run_command(
     from gtricks.train import run
 
     resolved = load_recipe(
-        recipe, Overrides(settings or (), with_tricks or (), without_tricks or (), data, seeds, targets or ())
+        recipe,
+        Overrides(settings or (), with_tricks or (), without_tricks or (), data, seeds, targets or (), plugins or ()),
     )
+    for kind, plugin in Registry(plugins or ()).from_files:
+        if plugin.name not in resolved.outside:
+            say(
+                f"The {kind} {plugin.name} of {plugin.provider} is not in this recipe"
+                + f"; --with {plugin.name} adds it" * (kind == "trick"),
+                "yellow",
+            )
     display = Display(resolved)
     try:
         with display:
@@ -41,6 +51,7 @@ def run_command(
             )
     except KeyboardInterrupt:
         again = ["gtricks", "run", f"{display.folder}/recipe.toml", "--out", str(display.folder), "--resume"]
+        again += [part for file in plugins or () for part in ("--plugin", str(file))]
         say(f"Interrupted. To go on: {shlex.join(again)}" if display.folder else "Interrupted.")
         raise SystemExit(130) from None
     if as_json:

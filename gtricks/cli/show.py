@@ -1,18 +1,16 @@
-import inspect
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
 from gtricks import registry
-from gtricks.cli.options import Data, Json, Seeds, Settings, Targets, With, Without
+from gtricks.authoring.cards import card, option_rows
+from gtricks.cli.options import Data, Json, Plugins, Seeds, Settings, Targets, With, Without
 from gtricks.cli.output import print_json, print_table, stdout
 from gtricks.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from gtricks.recipe import Recipe
-
-_BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
 
 
 def show_command(
@@ -23,64 +21,44 @@ def show_command(
     data: Data = None,
     targets: Targets = None,
     seeds: Seeds = None,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Show a plugin's card, or a recipe resolved, with its layers and parameter count."""
-    plugins = {each: kind for kind in reversed(registry.KINDS) for each in registry.names(kind)}
-    if name in plugins and not Path(name).is_file():
-        if settings or with_tricks or without_tricks or data or targets or seeds is not None:
-            raise InputError(f"{name} is a {plugins[name]}, and these options change a recipe")
-        _show_card(plugins[name], name, as_json)
+    known = registry.Registry(plugins or ())
+    kinds = {each: kind for kind in reversed(registry.KINDS) for each in known.names(kind)}
+    recipes = registry.shipped_recipes()
+    if Path(name).is_file() or name in recipes or Path(name).suffix or "/" in name:
+        from gtricks.recipe import Overrides, load_recipe
+
+        changes = Overrides(
+            settings or (), with_tricks or (), without_tricks or (), data, seeds, targets or (), plugins or ()
+        )
+        _show_recipe(load_recipe(name, changes), as_json)
         return
-    known = [*plugins, *registry.shipped_recipes()]
-    if name not in known and not Path(name).suffix and not Path(name).is_file() and "/" not in name:
-        raise InputError(f"there is no plugin, recipe or file named {name}; {suggestion(name, known)}")
-    from gtricks.recipe import Overrides, load_recipe
-
-    _show_recipe(
-        load_recipe(
-            name, Overrides(settings or (), with_tricks or (), without_tricks or (), data, seeds, targets or ())
-        ),
-        as_json,
-    )
-
-
-def _allowed(schema: dict[str, Any]) -> str:
-    if "anyOf" in schema:
-        return " or ".join(_allowed(each) for each in schema["anyOf"] if each.get("type") != "null")
-    if "enum" in schema:
-        return ", ".join(map(str, schema["enum"]))
-    return " ".join(
-        [schema.get("type", ""), *(f"{sign} {schema[key]:g}" for key, sign in _BOUNDS.items() if key in schema)]
-    )
-
-
-def _show_card(kind: registry.Kind, name: str, as_json: bool) -> None:
-    plugin = registry.load(kind, name)
-    entry = next(entry for entry in registry.plugin_entries(kind) if entry.name == name)
-    options = [
-        {
-            "name": key,
-            "default": schema.get("default"),
-            "allowed": _allowed(schema),
-            "description": schema.get("description", ""),
-        }
-        for key, schema in plugin.model_json_schema()["properties"].items()
-    ]
-    text = inspect.cleandoc(plugin.__doc__ or "")
+    try:
+        shown = card(known, kinds.get(name, "backbone"), name)  # a family of backbones may know the name
+    except InputError as error:
+        if name in kinds or "there is no" not in str(error):
+            raise
+        raise InputError(
+            f"there is no plugin, recipe or file named {name}; {suggestion(name, [*kinds, *recipes])}"
+        ) from error
+    if settings or with_tricks or without_tricks or data or targets or seeds is not None:
+        raise InputError(f"{name} is a {shown['kind']}, and these options change a recipe")
     if as_json:
-        print_json({**entry._asdict(), "card": text, "options": options})
-        return
-    stdout.print(f"{name}: a {kind} of the package {entry.package}", style="bold")
-    stdout.print(f"\n{text}\n", soft_wrap=True)
-    if entry.hooks:
-        stdout.print(f"Hooks: {', '.join(entry.hooks)}\n")
-    if options:
-        rows = [
-            {**each, "default": "unset" if each["default"] is None else str(each["default"]).lower()}.values()
-            for each in options
-        ]
-        print_table(("option", "default", "allowed", "meaning"), map(list, rows))
+        print_json(shown)
+    else:
+        _show_card(shown)
+
+
+def _show_card(shown: dict[str, Any]) -> None:
+    stdout.print(f"{shown['name']}: a {shown['kind']} of {shown['package']}", style="bold")
+    stdout.print(f"\n{shown['card']}\n", soft_wrap=True)
+    if shown["hooks"]:
+        stdout.print(f"Hooks: {', '.join(shown['hooks'])}\n")
+    if shown["options"]:
+        print_table(("option", "default", "allowed", "meaning"), option_rows(shown))
 
 
 def _show_recipe(recipe: "Recipe", as_json: bool) -> None:

@@ -42,6 +42,10 @@ class Shapes(Options):
     """The benchmark's own, if it has one."""
     node: Inputs = Inputs()
     edge: Inputs = Inputs()
+    weighted: bool = False
+    """Whether edges have a `weight`."""
+    degrees: tuple[int, ...] = ()
+    """How many training nodes have 0, 1, ... entering edges; only for a backbone that needs it."""
     target_mean: tuple[float, ...] = ()
     target_scale: tuple[float, ...] = ()
     """If given, the model is trained on (y - mean) / scale."""
@@ -89,19 +93,21 @@ class Layout(Options):
     """Without the columns: only the `codes` and `values` that come ready."""
     targets: tuple[Target, ...]
     columns: tuple[Column, ...] = ()
-    weighted: bool = False
     standardize: bool = False
     cross_validated: bool = False
 
     def _columns(self, rows: str, *, coded: bool) -> list[Column]:
         return [column for column in self.columns if column.rows == rows and (column.kind == "category") == coded]
 
-    def fitted(self, graphs: Graphs, y: Tensor, train: Tensor) -> Self:
+    def fitted(self, graphs: Graphs, y: Tensor, train: Tensor, *, degrees: bool = False) -> Self:
         """With what the training rows alone say: means, deviations, and the categories that occur."""
         given, columns = self.given, []
         chosen = torch.zeros(len(y), dtype=torch.bool).index_fill_(0, train, True)
+        nodes = chosen if given.level == "node" else chosen[graphs.owners]
+        if degrees:
+            entering = graphs.edge_index[1].bincount(minlength=graphs.num_nodes)
+            given = given.model_copy(update={"degrees": tuple(entering[nodes].bincount().tolist())})
         for rows in LEVELS if self.columns else ():
-            nodes = chosen if given.level == "node" else chosen[graphs.owners]
             if rows == "graph":
                 seen = torch.zeros(len(graphs), dtype=torch.bool).index_fill_(0, graphs.owners[nodes], True)
             else:

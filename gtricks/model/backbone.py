@@ -21,6 +21,7 @@ class Backbone(Options):
     takes_edge_features: ClassVar[bool] = False
     uses_edges: ClassVar[bool] = True
     attends: ClassVar[bool] = False  # and so reads the node field attention_scale, if there is one
+    needs_degrees: ClassVar[bool] = False  # and so finds them in `setup.data.degrees`
     ends_in_mlp: ClassVar[bool] = False
 
     layers: int = Field(4, ge=1, le=1000)

@@ -9,13 +9,34 @@ import pluggy
 from gtricks import hooks
 from gtricks.data import Graphs
 from gtricks.data.cache import prepare_graphs
-from gtricks.errors import InputError, Refusal
+from gtricks.errors import InputError, Refusal, suggestion
 from gtricks.hooks import Trick
 from gtricks.model.randomness import seeded
+from gtricks.registry import hook_names
 
 
 def refusal(name: str, reason: object) -> InputError:
     return InputError(f"the trick {name} cannot be used here: {reason}. To leave it out, add --without {name}")
+
+
+def new_manager() -> pluggy.PluginManager:
+    manager = pluggy.PluginManager("gtricks")
+    manager.add_hookspecs(hooks)
+    return manager
+
+
+def register(manager: pluggy.PluginManager, name: str, trick: Trick) -> None:
+    """pluggy alone would pass over a misspelt hook, and over one that lacks its marker."""
+    try:
+        manager.register(trick, name)
+    except pluggy.PluginValidationError as error:
+        raise Refusal(" ".join(str(error).split())) from error
+    implemented = {caller.name for caller in manager.get_hookcallers(trick) or ()}
+    for hook in implemented - set(hook_names()):
+        raise Refusal(f"{hook} is no hook; {suggestion(hook, hook_names())}")
+    for hook in set(hook_names()) - implemented:
+        if callable(getattr(type(trick), hook, None)):
+            raise Refusal(f"its method {hook} lacks @hookimpl")
 
 
 class TrickStack:
@@ -23,13 +44,13 @@ class TrickStack:
         self.tricks = dict(sorted(tricks.items(), key=lambda item: (item[1].phase, item[0])))
         self.seed, self._cached = seed, cached
         self._acted: set[str] = set()
-        self._manager = pluggy.PluginManager("gtricks")
-        self._manager.add_hookspecs(hooks)
+        self._manager = new_manager()
         for name, trick in self.tricks.items():
+            if lacking := [other for other in trick.requires if other not in tricks]:
+                raise refusal(name, f"it needs {lacking[0]}, which --with {lacking[0]} adds")
             try:
-                self._manager.register(trick, name)
-                self._manager.check_pending()
-            except pluggy.PluginValidationError as error:
+                register(self._manager, name, trick)
+            except Refusal as error:
                 raise refusal(name, error) from error
 
     def implementing(self, hook: str) -> list[str]:

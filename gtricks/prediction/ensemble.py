@@ -20,8 +20,8 @@ from gtricks.train.hardware import choose_device
 class Ensemble:
     """The finished replicates or, if there is none, those that have best weights so far."""
 
-    def __init__(self, run: Path | str, device: str = "auto") -> None:
-        self.folder, self.device = RunFolder(run), choose_device(device)
+    def __init__(self, run: Path | str, device: str = "auto", plugins: Sequence[str | Path] = ()) -> None:
+        self.folder, self.device = RunFolder(run, plugins), choose_device(device)
         result, self.recipe = self.folder.result(), self.folder.recipe()
         finished = {(each["seed"], each["split"]) for each in result["seeds"]}
         chosen = [each for each in result["replicates"] if (each["seed"], each["split"]) in finished]

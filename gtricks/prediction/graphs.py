@@ -124,9 +124,9 @@ def predict_geometric(ensemble: Ensemble, data: Any) -> Block:
         raise InputError(
             "the data's x and edge_attr must have the columns, and the kind of dtype, that the model was trained with"
         )
-    if layout.weighted != ("weight" in graphs.edge):
+    if layout.given.weighted != ("weight" in graphs.edge):
         raise InputError(
-            f"the model was trained {'with' if layout.weighted else 'without'} edge_weight, unlike this data"
+            f"the model was trained {'with' if layout.given.weighted else 'without'} edge_weight, unlike this data"
         )
     masks = masks_of(given, "node") if layout.given.level == "node" and "y" in given[0] else []
 

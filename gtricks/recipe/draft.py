@@ -29,6 +29,7 @@ class Overrides:
     data: str | Path | Table | None = None  # a name, a path, or a [data] table
     seeds: int | None = None
     targets: Sequence[str] = ()
+    plugins: Sequence[str | Path] = ()  # files
 
 
 def locate(name: str | Path, beside: Path = Path()) -> Path:
@@ -69,20 +70,21 @@ def parse_setting(text: str) -> tuple[str, Any]:
     return key, parsed
 
 
-def _source(data: str | Path | Table) -> Table:
+def _source(data: str | Path | Table, known: list[str]) -> Table:
     """A name wins over a file or folder that is called the same; `./name` means the latter."""
     if isinstance(data, dict):
         return dict(data)
     bare = isinstance(data, str) and Path(data).name == data and not Path(data).suffix
-    return {"name": data} if bare and (data in registry.names("dataset") or not Path(data).exists()) else {"path": data}
+    return {"name": data} if bare and (data in known or not Path(data).exists()) else {"path": data}
 
 
 class Draft:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path | None, plugins: registry.Registry) -> None:
+        self.path, self.registry = path or Path(), plugins
         self.table: Table = {}
         self._origins: dict[Key, str] = {}
-        self._include(path, [])
+        if path is not None:
+            self._include(path, [])
 
     def origin(self, key: Key) -> str:
         """The file or option that last set `key`, or the table around it."""
@@ -130,7 +132,7 @@ class Draft:
 
     def override(self, changes: Overrides) -> None:
         if changes.data is not None:
-            self.merge({"data": _source(changes.data)}, "--data")
+            self.merge({"data": _source(changes.data, self.registry.names("dataset"))}, "--data")
         if changes.seeds is not None:
             if not 1 <= changes.seeds <= MOST_SEEDS:
                 raise InputError(f"--seeds must be from 1 to {MOST_SEEDS}, not {changes.seeds}")

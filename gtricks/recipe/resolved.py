@@ -1,7 +1,8 @@
 """A recipe with every key checked and every plugin loaded."""
 
+import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,15 +13,16 @@ from gtricks import registry
 from gtricks.data import Source
 from gtricks.data.own.geometric import PythonData
 from gtricks.data.own.options import OwnData
-from gtricks.errors import InputError, suggestion
+from gtricks.errors import InputError, Refusal, suggestion
 from gtricks.hooks import Trick
 from gtricks.model import Backbone, Encoder, Head
+from gtricks.model.stack import new_manager, register
 from gtricks.options import Options
 from gtricks.recipe.draft import Draft, Key, Overrides, Table, locate
 from gtricks.recipe.training import Training
 
 T = TypeVar("T", bound=Options)
-_SECTIONS = ("description", "extends", "data", "encoder", "backbone", "head", "tricks", "train")
+_SECTIONS = ("description", "extends", "data", "encoder", "backbone", "head", "tricks", "train", "requires")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Recipe:
     head: Head
     tricks: Mapping[str, Trick]
     train: Training
+    outside: Mapping[str, registry.Plugin] = field(default_factory=dict)  # the plugins that are not built in
 
     def table(self) -> Table:
         """With every default written out, so that it means the same in a later release."""
@@ -52,22 +55,36 @@ class Recipe:
             "head": dump(self.head),
             "tricks": {name: dump(trick) or True for name, trick in self.tricks.items()},
             "train": dump(self.train),
-        }
+        } | (
+            {"requires": {name: _requirement(plugin) for name, plugin in self.outside.items()}} if self.outside else {}
+        )
 
     def toml(self) -> str:
         return tomli_w.dumps(self.table())
 
 
+def _requirement(plugin: registry.Plugin) -> Table:
+    return {"file": str(plugin.file)} if plugin.file else {"package": plugin.package, "version": plugin.version}
+
+
 def load_recipe(name: str | Path, overrides: Overrides | None = None) -> Recipe:
     """From a path, or a shipped recipe's name."""
-    draft = Draft(locate(name))
-    draft.override(overrides or Overrides())
+    overrides = overrides or Overrides()
+    draft = Draft(locate(name), registry.Registry(overrides.plugins))
+    draft.override(overrides)
     return _Checker(draft).recipe()
+
+
+def load_trick(plugins: registry.Registry, name: str, options: Mapping[str, Any]) -> Trick:
+    draft = Draft(None, plugins)
+    draft.merge({"tricks": {name: dict(options)}}, "--set" if options else "check")
+    return _Checker(draft).tricks()[name]
 
 
 class _Checker:
     def __init__(self, draft: Draft) -> None:
-        self.draft = draft
+        self.draft, self.registry = draft, draft.registry
+        self.outside: dict[str, registry.Plugin] = {}
 
     def error(self, key: Key, problem: str) -> InputError:
         return InputError(f"{self.draft.origin(key)}: {'.'.join(key)}{problem}")
@@ -88,6 +105,7 @@ class _Checker:
             self.options(Head, ("head",), self.section("head")),
             self.tricks(),
             self.options(Training, ("train",), self.section("train")),
+            self.outside,
         )
 
     def section(self, name: str) -> Table:
@@ -96,13 +114,29 @@ class _Checker:
             raise self.error((name,), f" must be a table: write [{name}], and its keys below it")
         return dict(table)
 
+    def _say_how_to_get(self, kind: registry.Kind, name: str, key: Key) -> None:
+        """From the [requires] table, which a run writes. A file named there is never loaded unasked."""
+        needed = self.section("requires").get(name)
+        if isinstance(needed, dict) and name not in self.registry.names(kind):
+            if "file" in needed:
+                raise self.error(key, f": {name} came from a file; add --plugin {shlex.quote(str(needed['file']))}")
+            if kind != "backbone" or needed.get("package") not in self.registry.families():
+                raise self.error(
+                    key,
+                    f": {name} is missing; install the package {needed.get('package')}, version "
+                    f"{needed.get('version')}",
+                )
+
     def load(self, kind: registry.Kind, name: str, key: Key, base: type[T]) -> type[T]:
+        self._say_how_to_get(kind, name, key)
         try:
-            found = registry.load(kind, name)
+            found, plugin = self.registry.load(kind, name)
         except InputError as error:
             raise self.error(key, f": {error}") from error
         if not (isinstance(found, type) and issubclass(found, base)):
-            raise self.error(key, f": the {kind} {name} is not a subclass of {base.__module__}.{base.__name__}")
+            raise self.error(key, f": {name} of {plugin.provider} is no subclass of {base.__name__}")
+        if not plugin.is_built_in:
+            self.outside[name] = plugin
         return found
 
     def plugin(self, section: str, kind: registry.Kind, base: type[T]) -> tuple[str, T]:
@@ -110,7 +144,9 @@ class _Checker:
         name = table.pop("name", None)
         if not isinstance(name, str):
             strays = f" (the table has {', '.join(table)})" if table else ""
-            raise self.error((section, "name"), f" must be set{strays}; choose from {', '.join(registry.names(kind))}")
+            raise self.error(
+                (section, "name"), f" must be set{strays}; choose from {', '.join(self.registry.names(kind))}"
+            )
         return name, self.options(self.load(kind, name, (section, "name"), base), (section,), table)
 
     def source(self) -> tuple[str, Source]:
@@ -132,8 +168,11 @@ class _Checker:
         tricks = {}
         for name, value in sorted(self.section("tricks").items()):
             key = ("tricks", name)
-            if name not in registry.names("trick"):
-                raise self.error(key, f" is not an installed trick; {suggestion(name, registry.names('trick'))}")
+            if name not in (known := self.registry.names("trick")) and (
+                value is not False or name not in self.section("requires")
+            ):
+                self._say_how_to_get("trick", name, key)
+                raise self.error(key, f" is not an installed trick; {suggestion(name, known)}")
             if value is False:
                 continue
             kind = self.load("trick", name, key, Trick)
@@ -145,6 +184,10 @@ class _Checker:
                 )
                 raise self.error(key, f" = {value!r}: write true or false{example}")
             tricks[name] = self.options(kind, key, value if isinstance(value, dict) else {})
+            try:
+                register(new_manager(), name, tricks[name])
+            except Refusal as error:
+                raise self.error(key, f" of {self.registry.find('trick', name).provider}: {error}") from error
         return tricks
 
     def options(self, kind: type[T], place: Key, table: Table) -> T:
@@ -163,15 +206,14 @@ class _Checker:
             f" = {problem['input']!r}: {reason}" if problem["loc"] and problem["type"] != "missing" else f": {reason}",
         )
 
-    @staticmethod
-    def _hint(word: str, known: Any) -> str:
+    def _hint(self, word: str, known: Any) -> str:
         if word in _SECTIONS[:2]:
             return "it belongs at the top of a recipe file, before any table"
         homes = {
             "train": Training.model_fields,
             "backbone": Backbone.model_fields,
             "head": Head.model_fields,
-            "tricks": registry.names("trick"),
+            "tricks": self.registry.names("trick"),
         }
         home = next((section for section, keys in homes.items() if word in keys), None)
         return f"did you mean {home}.{word}?" if home else suggestion(word, known)

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,7 +17,7 @@ from gtricks.data.cache import read_tensors, write_tensors
 from gtricks.errors import InputError
 from gtricks.files import PARTIAL_FILES, write
 from gtricks.model import Model
-from gtricks.recipe import Recipe, load_recipe
+from gtricks.recipe import Overrides, Recipe, load_recipe
 from gtricks.train.learner import Learner
 from gtricks.train.progress import Epoch, Progress
 from gtricks.train.tensorboard import Logs
@@ -78,8 +78,8 @@ class ReplicateFolder:
 
 
 class RunFolder:
-    def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
+    def __init__(self, path: Path | str, plugins: Sequence[str | Path] = ()) -> None:
+        self.path, self._plugins = Path(path), plugins
 
     @classmethod
     def fresh(cls, name: str) -> "RunFolder":
@@ -144,7 +144,7 @@ class RunFolder:
         write(self.path / "recipe.toml", recipe.toml())
 
     def recipe(self) -> Recipe:
-        return load_recipe(self.path / "recipe.toml")
+        return load_recipe(self.path / "recipe.toml", Overrides(plugins=self._plugins))
 
     def write_result(self, result: Mapping[str, Any]) -> None:
         stored = {

@@ -1,13 +1,13 @@
 """A recipe built: the model, its loss, and the tricks around the training step."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
 
 from gtricks.data import Batch, Shapes
 from gtricks.model import Model, Output, RandomBlock, Setup
-from gtricks.model.layer import wrapped
 from gtricks.model.randomness import Clock
 from gtricks.model.stack import TrickStack
 from gtricks.ops.replay import accumulating
@@ -40,6 +40,19 @@ class Loss(nn.Module):
         return total
 
 
+class Step:
+    """What a `wrap_step` module is handed."""
+
+    def __init__(self, run: Callable[[Batch, float], Tensor], learner: nn.Module) -> None:
+        self._run, self._learner = run, learner
+
+    def __call__(self, batch: Batch, weight: float) -> Tensor:
+        return self._run(batch, weight)
+
+    def parameters(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self._learner.parameters() if parameter.requires_grad]
+
+
 class Learner(nn.Module):
     """Its `state_dict` is all the state of the model and of every trick."""
 
@@ -70,7 +83,7 @@ class Learner(nn.Module):
 
     def count_batches(self, usual: int) -> int:
         for wrapper in reversed(list(self.batch_wrappers.values())):
-            usual = wrapper.count(usual)  # type: ignore[operator]
+            usual = getattr(wrapper, "count", int)(usual)
         return usual
 
     def _pass(self, batch: Batch, weight: float) -> Tensor:
@@ -81,5 +94,7 @@ class Learner(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """Add this batch's gradients to the parameters', and return its loss."""
-        loss: Tensor = wrapped(self._pass, self.step_wrappers.children())(batch, 1.0)
-        return loss
+        step = Step(self._pass, self)
+        for wrapper in reversed(list(self.step_wrappers.values())):
+            step = Step(functools.partial(wrapper, step), self)
+        return step(batch, 1.0)

@@ -46,12 +46,12 @@ class Trainer:
 
     def step(self, batch: Batch, number: int) -> Tensor:
         """One update. It never waits for the device."""
-        self._start(number)
+        self.start(number)
         loss: Tensor = self.learner(batch)
         self.optimizer.step(learning_rate(self.train, number, self.steps_per_epoch))
         return loss
 
-    def _start(self, step: int) -> None:
+    def start(self, step: int) -> None:
         self.learner.clock.start(step)
         for generator in self._generators:  # for modules that draw from torch's own
             generator.manual_seed(derive_key(self.progress.seed, "step", step))
@@ -74,7 +74,7 @@ class Trainer:
     def _finish(self) -> Tensor | None:
         progress, parts = self.progress, ("val", "test")
         self.learner.model.load_state_dict(self.best)
-        self._start(-1)
+        self.start(-1)
         predictions = [self.feed.predictions(self.learner, part) for part in parts]
         progress.val, progress.test = scores = list(map(self.feed.score, predictions, parts))
         if not all(score is None or math.isfinite(score) for score in scores):
@@ -120,7 +120,7 @@ class Trainer:
 
     def _validate(self, last_step: int, started: float) -> None:
         progress = self.progress
-        self._start(-1)
+        self.start(-1)
         val, val_loss = self.feed.validate(self.learner)
         if not math.isfinite(val):
             raise self._failure("a validation prediction is not finite")

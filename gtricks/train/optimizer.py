@@ -49,12 +49,18 @@ class FlatOptimizer:
         self.state: dict[str, Tensor] = {"mean": zeros(sum(sizes)), "square": zeros(sum(sizes)), "step": zeros(())}
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
-        """Use up the parameters' gradients. A missing one counts as zero."""
+    def gathered(self) -> Tensor:
+        """All gradients as one vector. A missing one counts as zero."""
         for parameter, slot in zip(self.parameters, self._slots, strict=True):
             if parameter.grad is not slot:  # a trick has cleared or replaced it
                 parameter.grad = slot.zero_() if parameter.grad is None else slot.copy_(parameter.grad)
+        return self.grads
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        """Use up the parameters' gradients."""
         train, state = self.train, self.state
+        self.gathered()
         if train.clip:
             self.grads.mul_((train.clip / (self.grads.dot(self.grads).sqrt() + 1e-6)).clamp(max=1))
         weights, grads, mean, square, step = ([each] for each in (self.weights, self.grads, *state.values()))

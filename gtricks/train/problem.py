@@ -75,7 +75,9 @@ class Problem:
 
     def layout(self, split: int) -> Layout:
         if split not in self._layouts:
-            self._layouts[split] = self.unfitted.fitted(self.data.graphs, self.data.y, self.data.splits[split].train)
+            self._layouts[split] = self.unfitted.fitted(
+                self.data.graphs, self.data.y, self.data.splits[split].train, degrees=self.recipe.backbone.needs_degrees
+            )
         return self._layouts[split]
 
     def learner(self, replicate: Replicate) -> Learner:

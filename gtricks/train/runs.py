@@ -33,7 +33,9 @@ def _differences(old: Any, new: Any, place: str = "") -> list[str]:
 
 def _check_resumable(folder: RunFolder, recipe: Recipe, data_hash: str) -> None:
     stored = folder.path / "recipe.toml"
-    changed = _differences(folder.recipe().table(), recipe.table()) if stored.exists() else []
+    files = [plugin.file for plugin in recipe.outside.values() if plugin.file]
+    before = RunFolder(folder.path, files).recipe() if stored.exists() else recipe
+    changed = _differences(before.table() | {"requires": None}, recipe.table() | {"requires": None})
     if folder.result()["data_hash"] != data_hash:
         changed.append("the data differs")
     if changed:

@@ -81,7 +81,7 @@ class Folder:
         self._ends = self._find_ends() if "edge" in self.tables else None
         self._refuse_totals()
         self._weight = None
-        if self._ends and (trained is None or trained.weighted):
+        if self._ends and (trained is None or trained.given.weighted):
             self._weight = (self._role if trained else self._optional_role)("edge", "edge_weight", "weight")
 
     def _refuse_totals(self) -> None:

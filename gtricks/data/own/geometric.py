@@ -117,10 +117,11 @@ def geometric_graphs(graphs: list[Any]) -> tuple[Graphs, list[Column]]:
     return Graphs.pack(sizes, indices, fields["node"], fields["edge"]), columns
 
 
-def ready_inputs(graphs: Graphs) -> list[Inputs]:
-    return [
+def ready_inputs(graphs: Graphs) -> tuple[Inputs, Inputs]:
+    node, edge = [
         Inputs(values=fields["values"].shape[1] if "values" in fields else 0) for fields in (graphs.node, graphs.edge)
     ]
+    return node, edge
 
 
 def labels_of(graphs: list[Any], level: Level, task: TaskKind | None) -> Tensor:
@@ -174,14 +175,13 @@ def _dataset(given: list[Any], options: PythonData) -> Dataset:
     by_graph = on_nodes and len(graphs) >= 10
     divider = Divider(options, targets, graphs.owners if by_graph else np.arange(len(y)))
     splits = divider.divide(masks_of(given, level), (0.6, 0.2, 0.2) if on_nodes and not by_graph else (0.8, 0.1, 0.1))
-    shapes = targets.shapes(level, *ready_inputs(graphs))
+    shapes = targets.shapes(level, *ready_inputs(graphs), weighted="weight" in graphs.edge)
     layout = Layout(
         source="python",
         given=shapes,
         targets=targets.targets,
         columns=tuple(columns),
         standardize=True,
-        weighted="weight" in graphs.edge,
         cross_validated=bool(options.folds),
     )
     notes = [

@@ -145,14 +145,13 @@ def read_graph_folder(options: OwnData) -> Dataset:
         *divider.notes,
         *(("left out", f"{folder.tables['graph'].place(row)}: the graph has no nodes") for row in empty.tolist()),
     ]
-    shapes = targets.shapes(level, Inputs(values=wide), Inputs())
+    shapes = targets.shapes(level, Inputs(values=wide), Inputs(), weighted="weight" in graphs.edge)
     layout = Layout(
         source="graphs",
         given=shapes,
         targets=targets.targets,
         columns=tuple(columns),
         standardize=True,
-        weighted="weight" in graphs.edge,
         cross_validated=bool(options.folds),
     )
     return Dataset(

@@ -24,9 +24,9 @@ class Targets(NamedTuple):
     y: Tensor  # float64
     bounds: Tensor | None
 
-    def shapes(self, level: Level, node: Inputs, edge: Inputs) -> Shapes:
+    def shapes(self, level: Level, node: Inputs, edge: Inputs, *, weighted: bool = False) -> Shapes:
         outputs = len(self.targets[0].classes) if self.task == "multiclass" else len(self.targets)
-        return Shapes(level=level, task=self.task, outputs=outputs, node=node, edge=edge)
+        return Shapes(level=level, task=self.task, outputs=outputs, node=node, edge=edge, weighted=weighted)
 
     def describe(self) -> str:
         names, classes = some([target.name for target in self.targets]), self.targets[0].classes

@@ -55,16 +55,17 @@ class Refinement(nn.Module):
         labels, options, edges = self.labels, self.options, batch.edges.normalized(loops=self.options.loops)
         known, truth, z = labels.known(batch.y), labels.of_targets(batch.y), labels.of_predictions(predictions)
         if options.correct_steps:
-            z = z + self._correction((truth - z) * known, known, edges)
+            z = z + self._correction((truth - z) * known, known, edges, batch.members)
         z = ops.diffuse(
             torch.where(known, truth, z), edges, options.smooth_alpha, options.smooth_steps, lambda x: x.clamp(0, 1)
         )
         return labels.as_predictions(z.clamp(min=0), predictions)
 
-    def _correction(self, errors: Tensor, known: Tensor, edges: ops.Edges) -> Tensor:
+    def _correction(self, errors: Tensor, known: Tensor, edges: ops.Edges, members: ops.Edges) -> Tensor:
         alpha, steps, scale = self.options.correct_alpha, self.options.correct_steps, self.options.scale
         if scale is not None:
             return scale * ops.diffuse(errors, edges, alpha, steps, lambda x: torch.where(known, errors, x))
         spread = ops.diffuse(errors, edges, alpha, steps, lambda x: x.clamp(-1, 1))
-        factor = errors.abs().sum() / known.any(1).sum() / spread.abs().sum(1, keepdim=True)
+        usual = members.total(errors.abs().sum(1)) / members.total(known.any(1).to(errors.dtype))  # in each graph
+        factor = usual[members.target, None] / spread.abs().sum(1, keepdim=True)
         return spread * torch.where(factor <= LARGEST_SCALE, factor, 1.0)  # also 1 for 0 / 0, when there is no error

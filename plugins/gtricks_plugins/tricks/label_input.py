@@ -75,9 +75,6 @@ class HideSome(nn.Module):
         super().__init__()
         self.reveal = reveal
 
-    def count(self, usual: int) -> int:
-        return usual
-
     def forward(self, batches: Iterable[Batch], generator: torch.Generator) -> Iterator[Batch]:
         for batch in batches:
             key = int(torch.randint(2**62, (), generator=generator))

@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import nn
 
 from gtricks.data import Batch
-from gtricks.hooks import Refusal, Trick, hookimpl
+from gtricks.hooks import Trick, hookimpl
 from gtricks.model import Labels, Output, Setup
 
 
@@ -20,6 +20,7 @@ class LabelReuse(Trick):
     """
 
     phase: ClassVar[int] = 10  # inside label_input
+    requires: ClassVar[tuple[str, ...]] = ("label_input",)
 
     passes: int = Field(1, ge=1, le=16)
     """How many passes follow the first."""
@@ -27,8 +28,6 @@ class LabelReuse(Trick):
     @hookimpl
     def wrap_prediction(self, setup: Setup) -> nn.Module:
         setup.require_nodes()
-        if not setup.has("label_input"):
-            raise Refusal("it needs label_input, which --with label_input adds")
         return Repeat(setup.labels, self.passes)
 
 

@@ -88,9 +88,6 @@ class Sampler(nn.Module):
         super().__init__()
         self.options, self.shrinks, self.on_nodes = options, shrinks, on_nodes
 
-    def count(self, usual: int) -> int:
-        return usual
-
     def forward(self, batches: Iterable[Batch], generator: torch.Generator) -> Iterator[Batch]:
         for batch in batches:
             size = min(self.options.sample, batch.num_nodes)
