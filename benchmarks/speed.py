@@ -5,6 +5,7 @@ python benchmarks/speed.py zinc-gcn start-up   # or a few
 """
 
 import argparse
+import contextlib
 import subprocess
 import sys
 import tempfile
@@ -82,6 +83,30 @@ def start_up(rounds):
         row(f"through the first 16 steps of `{recipe}`", f"{seconds(partial(first_steps, recipe), rounds):.1f}")
 
 
+def outside_trick(rounds):
+    """The example that `gtricks new` writes: a plain torch module in each layer."""
+    import gtricks
+    import gtricks.ops
+
+    heading("Per step, on `nci`", "Fused, ms", "With an outside trick, ms", "All in plain torch, ms")
+    with tempfile.TemporaryDirectory() as folder:
+        file = gtricks.new_trick("outside", out=folder)
+        for name in ("gatedgcn_plus", "gcn_plus"):
+            times = []
+            for tricks, mode in (
+                ([], contextlib.nullcontext),
+                (["outside"], contextlib.nullcontext),
+                ([], gtricks.ops.plain_torch),
+            ):
+                built = gtricks.build(gtricks.load_recipe(name, with_tricks=tricks, plugins=[file]), device="cpu")
+                batches = list(built.batches())[:60]
+                with mode():
+                    times.append(
+                        seconds(lambda built=built, batches=batches: list(map(built.step, batches)), 1 + rounds) / 60
+                    )
+            row(f"`{name}`", *(f"{1000 * time:.1f}" for time in times))
+
+
 def rwse(rounds):
     import torch
     from torch_geometric.data import Data
@@ -118,7 +143,13 @@ def rwse(rounds):
 
 
 def main():
-    others = {"start-up": start_up, "molecules": molecules, "folders": graph_folders, "rwse": rwse}
+    others = {
+        "start-up": start_up,
+        "molecules": molecules,
+        "folders": graph_folders,
+        "outside-trick": outside_trick,
+        "rwse": rwse,
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", help=", ".join([*WORKLOADS, *others]))
     parser.add_argument("--rounds", type=int, default=2)

@@ -72,7 +72,7 @@ def seed(bench: Bench, _: Bench) -> bool:
         outcomes.append(_outcome(replace(bench)))
     random.setstate(states[0])
     np.random.set_state(states[1])
-    return _same(*outcomes)  # type: ignore[arg-type]
+    return _same(outcomes[0], outcomes[1])
 
 
 def evaluation(bench: Bench, _: Bench) -> bool:
@@ -151,7 +151,7 @@ def fusion(bench: Bench, _: Bench) -> bool:
     """Replaying it differs from running it. Put what changes between calls in `ops.each_call`, or do not set
     `fusable`."""
     fast, plain = bench.trainer(), bench.trainer()
-    for number in range(3):
+    for number in range(6):
         replayed = _gradients(fast, bench.batch(fast, number), number)
         with ops.plain_torch():
             if not _same(replayed, _gradients(plain, bench.batch(plain, number), number), 1e-4):
@@ -177,9 +177,8 @@ def resume(bench: Bench, _: Bench) -> bool:
         torch.manual_seed(0)  # whether evaluation is random is another check's concern
         learner.clock.start(-1)
         answers.append(bench.predict(learner))
-    return _same(*answers) and _same(
-        *(bench.train(range(3, 5), each).learner.state_dict() for each in (whole, resumed))
-    )  # type: ignore[arg-type]
+    onward = [bench.train(range(3, 5), each).learner.state_dict() for each in (whole, resumed)]
+    return _same(answers[0], answers[1]) and _same(onward[0], onward[1])
 
 
 CHECKS: dict[str, Check] = {

@@ -20,6 +20,7 @@ SUPPLIED = {
     "out_channels",
     "channels",
     "edge_dim",
+    "in_edge_channels",
     "dim",
     "nn",
     "deg",
@@ -105,17 +106,18 @@ class Geometric(Backbone):
             site.setup.hidden if site.has_edge_state else None,
         )
         heads = options.get("heads", 1) if options.get("concat") else 1
-        supplied = {
+        supplied: dict[str, Any] = {
             "in_channels": site.in_width,
             "channels": site.in_width,
             # Without in_channels, out_channels is the width of both ends.
             "out_channels": max(1, site.width // heads) if "in_channels" in wanted else max(site.in_width, site.width),
             "edge_dim": edge_width,
+            "in_edge_channels": edge_width,
             "dim": edge_width or 0,
             "deg": torch.tensor(data.degrees or (0, 0, 1)),  # `show` reads no data
             "num_relations": (*data.edge.codes, 1)[0],
         }
-        if "nn" in wanted:
+        if wanted.get("nn") is ...:
             name = self.conv.__name__
             sizes = (
                 (edge_width or 1, site.in_width * site.width)
