@@ -1,0 +1,1 @@
+"""Five example tricks, one to a module, so that a recipe imports only those it uses."""
