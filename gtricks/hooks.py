@@ -47,7 +47,11 @@ def check(setup: Setup) -> None:
 
 @hookspec
 def prepare(graphs: Graphs) -> Graphs | None:
-    """Return the graphs with new fields or edges. They hold no labels. Runs once per data set; the result is cached."""
+    """Return the graphs with new fields or edges. They hold no labels. Runs once per data set; the result is cached.
+
+    A field is a tensor of any dtype with a row per node or edge. The cache is keyed by the graphs, the options and the
+    trick's file.
+    """
 
 
 @hookspec
@@ -62,7 +66,7 @@ def transform_features(setup: Setup) -> nn.Module | None:
 
 @hookspec
 def encode_nodes(setup: Setup) -> Encoding | None:
-    """A part of the first node state, made by `module(batch)`."""
+    """`module(batch)` makes `width` columns of the first node state or, if `width` is None, is added to all of it."""
 
 
 @hookspec
@@ -98,6 +102,8 @@ def after_slot(site: Site) -> nn.Module | None:
 def wrap_layer(site: Site) -> nn.Module | None:
     """`module(layer, x, e, batch)` returns `(x, e)`, as `layer(x, e, batch)` does.
 
+    `e` is None without an edge state, and comes back unchanged unless `site.setup.backbone.updates_edges()`.
+
     It may hand the layer a batch with other edges or edge weights, and leave state for later layers in `batch.carry`.
     """
 
@@ -112,7 +118,10 @@ def readout(setup: Setup) -> Encoding | None:
 
 @hookspec
 def transform_loss(setup: Setup) -> nn.Module | None:
-    """`module(losses)` changes each example's loss before the mean is taken."""
+    """`module(losses)` changes each example's loss before the mean is taken.
+
+    If its `forward` has a parameter `y`, that gets the labels, of the same shape; unknown ones are 0, and do not count.
+    """
 
 
 @hookspec
@@ -138,7 +147,9 @@ def wrap_step(setup: Setup) -> nn.Module | None:
     """`module(step, batch, weight)` returns the loss, as `step(batch, weight)` does.
 
     Each call of `step` adds `weight` times its gradients to the `grad` of each of `step.parameters()`. The core then
-    steps the optimizer, once.
+    steps the optimizer, once. A `grad` may already hold what an outer wrapper has added, and may be replaced or set to
+    None. Parameters may be changed between calls, if they are put back. The loss is detached, and not weighted. Passes
+    inside `with step.keeping_buffers():` leave running statistics alone.
     """
 
 

@@ -128,6 +128,37 @@ def test_a_wrapped_step_adds_up_weighted_gradients():
     torch.testing.assert_close(gradients(once), gradients(twice))
 
 
+def test_a_loss_transform_may_ask_for_the_labels():
+    class ByClass(nn.Module):
+        def forward(self, losses, y):
+            return losses * y
+
+    class Weighted(Trick):
+        @hookimpl
+        def transform_loss(self):
+            return ByClass()
+
+    loss = learner_for(toy_recipe(extra={"weighted": Weighted()})).loss
+    assert loss.supervised(torch.zeros(3, 1), torch.tensor([[2.0], [3], [torch.nan]])) == (4 + 9) / 2
+
+
+def test_a_pass_can_leave_the_running_statistics_alone():
+    class Twice(Trick):
+        @hookimpl
+        def wrap_step(self):
+            def twice(step, batch, weight):
+                step(batch, weight)
+                with step.keeping_buffers():
+                    return step(batch, weight)
+
+            return Calls(twice)
+
+    once, twice = (learner_for(toy_recipe(extra=extra)) for extra in ({}, {"twice": Twice()}))
+    for learner in (once, twice):
+        learner(batch_of(prepared(toy_recipe()), range(16)))
+    torch.testing.assert_close(once.state_dict(), twice.state_dict())
+
+
 def test_wrappers_go_by_phase_and_then_by_name():
     entered = []
 

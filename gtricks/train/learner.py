@@ -1,7 +1,9 @@
 """A recipe built: the model, its loss, and the tricks around the training step."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable
+import inspect
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -24,13 +26,19 @@ class Loss(nn.Module):
         super().__init__()
         self.task = task
         self.transforms = nn.ModuleDict(setup._stack.collect("transform_loss", setup=setup))
+        self._wants_y = {
+            name for name, each in self.transforms.items() if "y" in inspect.signature(each.forward).parameters
+        }
         self.terms = nn.ModuleDict(setup._stack.collect("loss_term", setup=setup))
 
     def supervised(self, logits: Tensor, y: Tensor, bounds: Tensor | None = None) -> Tensor:
         unknown = y.isnan()
-        losses = self.task.losses(within_bounds(logits, y, bounds), y.masked_fill(unknown, 0)).masked_fill(unknown, 0)
-        for transform in self.transforms.values():
-            losses = transform(losses).masked_fill(unknown, 0)
+        labels = y.masked_fill(unknown, 0)
+        losses = self.task.losses(within_bounds(logits, y, bounds), labels).masked_fill(unknown, 0)
+        for name, transform in self.transforms.items():
+            losses = (transform(losses, y=labels) if name in self._wants_y else transform(losses)).masked_fill(
+                unknown, 0
+            )
         return losses.sum() / (~unknown).sum().clamp(min=1)
 
     def forward(self, output: Output, batch: Batch) -> Tensor:
@@ -51,6 +59,14 @@ class Step:
 
     def parameters(self) -> list[nn.Parameter]:
         return [parameter for parameter in self._learner.parameters() if parameter.requires_grad]
+
+    @contextlib.contextmanager
+    def keeping_buffers(self) -> Iterator[None]:
+        """Undoes what the passes inside do to buffers, such as BatchNorm's running statistics."""
+        saved = [(buffer, buffer.clone()) for buffer in self._learner.buffers()]
+        yield
+        for buffer, value in saved:
+            buffer.copy_(value)
 
 
 class Learner(nn.Module):

@@ -3,12 +3,13 @@ from torch import Tensor, nn
 
 from gtricks.data import Batch
 from gtricks.hooks import Trick, hookimpl
+from gtricks.train import Step
 
 
 class Sam(Trick):
     """Sharpness-aware minimisation: takes the gradient a short way uphill, at the cost of a second pass.
 
-    gradient = grad L(w + radius * g / |g|), with g = grad L(w); both passes update BatchNorm's running statistics
+    gradient = grad L(w + radius * g / |g|), with g = grad L(w)
 
     Foret et al. 2021, arXiv:2010.01412.
     """
@@ -26,7 +27,7 @@ class UphillStep(nn.Module):
         super().__init__()
         self.radius = radius
 
-    def forward(self, step, batch: Batch, weight: float) -> Tensor:
+    def forward(self, step: Step, batch: Batch, weight: float) -> Tensor:
         saved = [(p, p.detach().clone(), p.grad) for p in step.parameters()]
         for p, _, _ in saved:
             p.grad = None  # what an outer wrapper has accumulated must not steer the climb
@@ -36,7 +37,8 @@ class UphillStep(nn.Module):
             if p.grad is not None:
                 p.detach().add_(self.radius * p.grad / (norm + 1e-12))
             p.grad = accumulated
-        step(batch, weight)
+        with step.keeping_buffers():
+            step(batch, weight)
         for p, value, _ in saved:
             p.detach().copy_(value)
         return loss

@@ -1,3 +1,4 @@
+import contextlib
 import inspect
 from types import SimpleNamespace
 
@@ -90,6 +91,8 @@ def test_degree_encoding_adds_the_embedding_of_the_capped_degree():
 
 class CubicStep(nn.Module):
     """A step on sum(w^3) / 3, whose gradient is w^2."""
+
+    keeping_buffers = contextlib.nullcontext
 
     def __init__(self, start):
         super().__init__()
