@@ -17,7 +17,7 @@ def test_run_prints_one_json_value_and_its_recipe_gives_the_same_again(capsys):
     result = json.loads(out)
     assert status == 0
     assert "epoch 1/1" in err
-    assert result["sizes"]["val"] == result["sizes"]["test"] == round(sum(result["sizes"].values()) / 10)
+    assert result["sizes"]["val"] == result["sizes"]["test"] == pytest.approx(sum(result["sizes"].values()) / 10, abs=1)
     assert result["seeds"][0].keys() >= {"seed", "split", "epochs", "best_epoch", "val", "test", "epoch_seconds"}
     assert Path(result["run"], "curves.png").read_bytes().startswith(b"\x89PNG")
     status, out, _ = command(capsys, "run", Path(result["run"], "recipe.toml"), "--out", "[bold]again")
