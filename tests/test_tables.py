@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from rdkit import Chem
 
 from gtricks.data.loading import tensors_of
-from gtricks.data.own import reading
+from gtricks.data.own.options import LARGEST_TABLE
 from gtricks.data.own.reading import TableFile
 from gtricks.errors import InputError
 
@@ -133,8 +133,9 @@ def test_a_file_that_is_not_what_its_name_says(name):
         own(name)
 
 
-def test_a_table_past_the_limit_is_refused_unread():
+def test_a_table_past_the_limit_is_refused_unread(monkeypatch):
+    monkeypatch.delattr("hashlib.file_digest")  # hashing for the cache would read all of it
     with Path("huge.csv").open("wb") as file:
-        file.truncate(reading.LARGEST_TABLE + 1)
+        file.truncate(LARGEST_TABLE + 1)
     with pytest.raises(InputError, match="more than 4 GiB"):
         own("huge.csv")

@@ -13,6 +13,7 @@ from gtricks.errors import InputError, suggestion
 
 TEXT_ENDINGS = (".csv", ".tsv", ".txt")
 ENDINGS = (*TEXT_ENDINGS, *(f"{ending}.gz" for ending in TEXT_ENDINGS), ".parquet", ".xlsx")
+LARGEST_TABLE = 4 * 2**30  # bytes that are read at once; `predict` streams molecules without a limit
 _FOR_MOLECULES = ("smiles", "salts")
 _FOR_FOLDERS = (
     "nodes",
@@ -36,6 +37,13 @@ def _as_text(value: Any) -> Any:
 
 Name = Annotated[str, BeforeValidator(_as_text)]
 Names = Annotated[list[Name], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+
+def within_limit(table: Path, unpacked: float = 0) -> Path:
+    """`unpacked` is the memory that the rows read so far take, which also stops a small compressed file."""
+    if max(table.stat().st_size, unpacked / 2) > LARGEST_TABLE:
+        raise InputError(f"{table} holds more than {LARGEST_TABLE >> 30} GiB, which is the limit for a table")
+    return table
 
 
 class OwnData(Splitting, Source):
@@ -96,9 +104,9 @@ class OwnData(Splitting, Source):
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise InputError(f"data.{key} does not apply to {path}, which is {kind}; remove it")
         if not path.is_dir():
-            return [path]
-        found = (self.table(role, required=role == "nodes") for role in ("nodes", "edges", "graphs", "node_features"))
-        return [each for each in found if each is not None]
+            return [within_limit(path)]  # before the cache hashes it
+        tables = filter(None, (self.table(role, required=role == "nodes") for role in ("nodes", "edges", "graphs")))
+        return [*map(within_limit, tables), *filter(None, [self.table("node_features")])]
 
     def read(self) -> Dataset:
         from gtricks.data.own.graph_folder import read_graph_folder

@@ -16,10 +16,10 @@ from typing import IO, Any
 
 import polars as pl
 
+from gtricks.data.own.options import within_limit
 from gtricks.data.own.table import Table, plain
 from gtricks.errors import InputError
 
-LARGEST_TABLE = 4 * 2**30  # bytes that are read at once; `predict` streams molecules without a limit
 MOST_COLUMNS = 50_000
 _LONGEST_LINE = 2**24
 _SEPARATORS = "\t;|, "  # of two that fit equally well, the first wins
@@ -40,19 +40,14 @@ class TableFile:
     sheet_may_be_absent: bool = False
 
     def read(self) -> Table:
-        if self.path.stat().st_size > LARGEST_TABLE:
-            raise self._too_large()
+        within_limit(self.path)
         blocks, size = [], 0.0
         for block in self.blocks(2**25):
             blocks.append(block)
-            if (size := size + block.frame.estimated_size()) > 2 * LARGEST_TABLE:
-                raise self._too_large()
+            within_limit(self.path, size := size + block.frame.estimated_size())
         return replace(
             blocks[0], frame=pl.concat(each.frame for each in blocks), lines=pl.concat(each.lines for each in blocks)
         )
-
-    def _too_large(self) -> InputError:
-        return InputError(f"{self.path} holds more than {LARGEST_TABLE >> 30} GiB, which is the limit for a table")
 
     def blocks(self, size: int) -> Iterator[Table]:
         """Of about `size` characters each. There is always one, and none has an empty row."""
