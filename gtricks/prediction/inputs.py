@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import ValidationError
 
 from gtricks.data.own.geometric import is_geometric
-from gtricks.data.own.options import OwnData
+from gtricks.data.own.options import FOLDER_COLUMNS, FOLDER_FILES, OwnData
 from gtricks.data.own.reading import TableFile, frame_table
 from gtricks.data.own.table import Table, shortened
 from gtricks.errors import InputError, suggestion
@@ -18,23 +18,7 @@ from gtricks.prediction.ensemble import Ensemble
 from gtricks.prediction.graphs import predict_folder, predict_geometric, predict_named
 
 _BLOCK = 2**17  # characters: a few thousand molecules
-_FILES = ("nodes", "edges", "graphs", "node_features")
-_SETTABLE = [
-    f"data.{key}"
-    for key in (
-        *_FILES,
-        "smiles",
-        "header",
-        "sheet",
-        "split_column",
-        "id",
-        "graph",
-        "graph_id",
-        "edge_source",
-        "edge_target",
-        "edge_weight",
-    )
-]
+_SETTABLE = [f"data.{key}" for key in (*FOLDER_FILES, "smiles", "header", "sheet", "split_column", *FOLDER_COLUMNS)]
 
 
 class Input:
@@ -63,14 +47,14 @@ class Input:
         usable = {
             key: value
             for key, value in trained.items()
-            if key not in _FILES or (value and Path(given.path, value).is_file())
+            if key not in FOLDER_FILES or (value and Path(given.path, value).is_file())
         }
         # Only what was said for this input counts as set, and so must be found.
         self.options = OwnData.model_construct(given.model_fields_set, **usable | given.model_dump(exclude_unset=True))
 
     def files(self) -> list[Path]:
         """What an output must not replace."""
-        own = map(self.options.table, _FILES) if self.path and self.path.is_dir() else [self.path]
+        own = map(self.options.table, FOLDER_FILES) if self.path and self.path.is_dir() else [self.path]
         return [*self.ensemble.folder.tables(), *filter(None, own)]
 
     def _molecule_tables(self) -> Iterator[Table]:

@@ -14,21 +14,10 @@ from gtricks.errors import InputError, suggestion
 TEXT_ENDINGS = (".csv", ".tsv", ".txt")
 ENDINGS = (*TEXT_ENDINGS, *(f"{ending}.gz" for ending in TEXT_ENDINGS), ".parquet", ".xlsx")
 LARGEST_TABLE = 4 * 2**30  # bytes that are read at once; `predict` streams molecules without a limit
+FOLDER_FILES = ("nodes", "edges", "graphs", "node_features")
+FOLDER_COLUMNS = ("id", "graph", "graph_id", "edge_source", "edge_target", "edge_weight")
 _FOR_MOLECULES = ("smiles", "salts")
-_FOR_FOLDERS = (
-    "nodes",
-    "edges",
-    "graphs",
-    "node_features",
-    "id",
-    "graph",
-    "graph_id",
-    "edge_source",
-    "edge_target",
-    "edge_weight",
-    "directed",
-    "ignore",
-)
+_FOR_FOLDERS = (*FOLDER_FILES, *FOLDER_COLUMNS, "directed", "ignore")
 
 
 def _as_text(value: Any) -> Any:
