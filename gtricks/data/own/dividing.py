@@ -7,6 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from gtricks.data.dataset import Note
+from gtricks.data.graphs import Graphs
+from gtricks.data.layout import Level
 from gtricks.data.own.table import Table
 from gtricks.data.own.targets import Targets
 from gtricks.data.splits import Split, Splitting, as_split, deal
@@ -127,3 +130,13 @@ class Divider:
                 f"{self.labelled.sum()} labelled rows split into {sizes}; training needs some train and val rows"
             )
         return split
+
+
+def divide_graphs(
+    options: Splitting, targets: Targets, graphs: Graphs, level: Level, given: list[Parts]
+) -> tuple[list[Split], list[Note]]:
+    """Whole graphs are dealt, unless the labels are on nodes and there are too few graphs to hold any out."""
+    by_graph = level == "node" and len(graphs) >= 10
+    divider = Divider(options, targets, graphs.owners if by_graph else np.arange(len(targets.y)))
+    splits = divider.divide(given, (0.8, 0.1, 0.1) if by_graph or level == "graph" else (0.6, 0.2, 0.2))
+    return splits, divider.notes

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from pydantic import PrivateAttr
 from torch import Tensor
@@ -160,7 +159,7 @@ def masks_of(graphs: list[Any], level: Level) -> list[Any]:
 def _dataset(given: list[Any], options: PythonData) -> Dataset:
     import polars as pl
 
-    from gtricks.data.own.dividing import Divider
+    from gtricks.data.own.dividing import divide_graphs
     from gtricks.data.own.reading import frame_table
     from gtricks.data.own.targets import read_targets
 
@@ -172,9 +171,7 @@ def _dataset(given: list[Any], options: PythonData) -> Dataset:
     y = labels_of(given, level, options.task)
     frame = pl.DataFrame({"y" if y.shape[1] == 1 else f"y{index}": column.numpy() for index, column in enumerate(y.T)})
     targets = read_targets(frame_table(frame, "the data", first=0), range(y.shape[1]), options.task, censored=False)
-    by_graph = on_nodes and len(graphs) >= 10
-    divider = Divider(options, targets, graphs.owners if by_graph else np.arange(len(y)))
-    splits = divider.divide(masks_of(given, level), (0.6, 0.2, 0.2) if on_nodes and not by_graph else (0.8, 0.1, 0.1))
+    splits, split_notes = divide_graphs(options, targets, graphs, level, masks_of(given, level))
     shapes = targets.shapes(level, *ready_inputs(graphs), weighted="weight" in graphs.edge)
     layout = Layout(
         source="python",
@@ -187,6 +184,6 @@ def _dataset(given: list[Any], options: PythonData) -> Dataset:
     notes = [
         ("read", f"{len(graphs):,} graphs with {graphs.num_nodes:,} nodes and {len(graphs.edges):,} directed edges"),
         ("target", targets.describe()),
-        *divider.notes,
+        *split_notes,
     ]
     return Dataset(graphs, targets.y, splits, notes, layout)

@@ -1,12 +1,11 @@
 """A folder of nodes and edges, and perhaps graphs, as a data set."""
 
-import numpy as np
 import torch
 
 from gtricks.data.dataset import Dataset
 from gtricks.data.layout import Column, Inputs, Layout, Level
 from gtricks.data.own import features
-from gtricks.data.own.dividing import Divider, Parts, read_parts
+from gtricks.data.own.dividing import Parts, divide_graphs, read_parts
 from gtricks.data.own.folder_structure import Folder
 from gtricks.data.own.options import OwnData
 from gtricks.data.own.targets import read_targets
@@ -118,11 +117,7 @@ def read_graph_folder(options: OwnData) -> Dataset:
         targets, parts = targets._replace(y=targets.y[order]), None if parts is None else parts[order]
     else:
         targets.y[empty] = torch.nan
-    by_graph = level == "node" and len(graphs) >= 10
-    divider = Divider(options, targets, graphs.owners if by_graph else np.arange(len(targets.y)))
-    splits = divider.divide(
-        [] if parts is None else [parts], (0.8, 0.1, 0.1) if by_graph or level == "graph" else (0.6, 0.2, 0.2)
-    )
+    splits, split_notes = divide_graphs(options, targets, graphs, level, [] if parts is None else [parts])
 
     wide = graphs.node["values"].shape[1] if "values" in graphs.node else 0
     kind = f"{'weighted ' if 'weight' in graphs.edge else ''}{'directed' if options.directed else 'undirected'} edges"
@@ -142,7 +137,7 @@ def read_graph_folder(options: OwnData) -> Dataset:
         *(("features", text) for text in described or ["none"]),
         *[("not used", features.some(unused))] * bool(unused),
         *folder.notes,
-        *divider.notes,
+        *split_notes,
         *(("left out", f"{folder.tables['graph'].place(row)}: the graph has no nodes") for row in empty.tolist()),
     ]
     shapes = targets.shapes(level, Inputs(values=wide), Inputs(), weighted="weight" in graphs.edge)
