@@ -13,14 +13,17 @@ if TYPE_CHECKING:
     from gtricks.api import (
         Built,
         Recipe,
+        ablate,
         build,
         check_trick,
+        compare,
         describe,
         load_model,
         load_recipe,
         new_trick,
         predict,
         run,
+        tune,
     )
 
 __all__ = [
@@ -28,8 +31,10 @@ __all__ = [
     "InputError",
     "Recipe",
     "TrainingError",
+    "ablate",
     "build",
     "check_trick",
+    "compare",
     "describe",
     "installed",
     "load_model",
@@ -37,6 +42,7 @@ __all__ = [
     "new_trick",
     "predict",
     "run",
+    "tune",
 ]
 
 

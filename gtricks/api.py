@@ -1,6 +1,6 @@
 """The Python interface: everything here is also `gtricks.NAME`. Bad input raises `gtricks.InputError`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -17,6 +17,8 @@ from gtricks.errors import InputError
 from gtricks.model import Model
 from gtricks.model.stack import TrickStack
 from gtricks.recipe import Overrides, Recipe
+from gtricks.study import ablate, compare, tune
+from gtricks.study.variants import listed
 from gtricks.train import RunFolder, run
 from gtricks.train.description import describe
 from gtricks.train.hardware import choose_device, use_threads
@@ -29,19 +31,18 @@ if TYPE_CHECKING:
 __all__ = [
     "Built",
     "Recipe",
+    "ablate",
     "build",
     "check_trick",
+    "compare",
     "describe",
     "load_model",
     "load_recipe",
     "new_trick",
     "predict",
     "run",
+    "tune",
 ]
-
-
-def _listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def load_recipe(
@@ -69,11 +70,11 @@ def load_recipe(
         name,
         Overrides(
             list((settings or {}).items()),
-            _listed(with_tricks),
-            _listed(without_tricks),
+            listed(with_tricks),
+            listed(without_tricks),
             source,
             seeds,
-            _listed(target),
+            listed(target),
             plugins,
         ),
     )

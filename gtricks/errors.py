@@ -12,8 +12,19 @@ class Refusal(InputError):
     """Raised by a trick that cannot act here, with the reason. The core adds its name and how to remove it."""
 
 
+class Unusable(InputError):
+    """A trick's refusal, with its name. `reason` leaves out the cure, which differs for a trick that is only tried."""
+
+    reason = ""
+
+
 class TrainingError(Exception):
     """Training began and could not go on."""
+
+
+def as_message(error: Exception) -> InputError | TrainingError:
+    """One of ours, such as for a fault in a plugin."""
+    return error if isinstance(error, InputError | TrainingError) else TrainingError(f"{type(error).__name__}: {error}")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

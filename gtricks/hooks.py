@@ -15,15 +15,17 @@ from typing import TYPE_CHECKING, ClassVar
 import pluggy
 
 from gtricks.errors import Refusal
-from gtricks.options import Options
+from gtricks.options import Choices, Options, Range
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from torch import nn
 
     from gtricks.data import Graphs
     from gtricks.model import Encoding, Setup, Site, Skip
 
-__all__ = ["Refusal", "Trick", "hookimpl"]
+__all__ = ["Choices", "Range", "Refusal", "Trick", "hookimpl"]
 
 hookimpl = pluggy.HookimplMarker("gtricks")
 hookspec = pluggy.HookspecMarker("gtricks")
@@ -35,6 +37,10 @@ class Trick(Options):
     phase: ClassVar[int] = 0
     requires: ClassVar[tuple[str, ...]] = ()  # tricks that must be in the recipe too
     breaks: ClassVar[tuple[str, ...]] = ()  # checks of `gtricks check` that it fails on purpose
+
+    def ranges(self) -> Mapping[str, Choices]:
+        """What `gtricks tune` tries for its options: a `Range` or a list for each."""
+        return {}
 
 
 @hookspec

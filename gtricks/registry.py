@@ -18,6 +18,7 @@ from gtricks.errors import InputError, suggestion
 
 Kind = Literal["trick", "backbone", "dataset"]
 KINDS: tuple[Kind, ...] = ("trick", "backbone", "dataset")
+FILE_MODULES = "gtricks_file_"  # how the names of the modules made from --plugin files start
 GROUPS = ("tricks", "backbones", "datasets", "recipes")
 _BASES: dict[str, Kind] = {"Trick": "trick", "Backbone": "backbone", "Source": "dataset"}
 
@@ -62,7 +63,7 @@ class Plugin(NamedTuple):
 
 def _import_file(path: Path) -> Any:
     source = path.read_bytes()
-    name = f"gtricks_file_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    name = f"{FILE_MODULES}{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
     if name not in sys.modules:
         module = sys.modules[name] = type(sys)(name)  # pydantic and inspect look for it there
         module.__file__ = str(path)

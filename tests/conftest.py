@@ -15,7 +15,8 @@ def _own_folders():
     with tempfile.TemporaryDirectory() as root, pytest.MonkeyPatch.context() as patch:
         patch.setenv("GTRICKS_DATA", os.path.join(root, "data"))  # noqa: PTH118
         patch.setenv("GTRICKS_CACHE", os.path.join(root, "cache"))  # noqa: PTH118
-        patch.setenv("https_proxy", "http://127.0.0.1:9")
+        for name in ("http_proxy", "https_proxy"):
+            patch.setenv(name, "http://127.0.0.1:9")
         patch.setenv("no_proxy", "127.0.0.1")
         yield
 

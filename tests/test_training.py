@@ -79,7 +79,7 @@ def test_test_labels_reach_no_weight():
 def test_no_batch_holds_a_held_out_label():
     trainer, seen = trainer_for(toy_recipe()), []
     trainer.learner.model.register_forward_pre_hook(lambda _, args: seen.append(args[0].y))
-    trainer.feed.validate(trainer.learner), trainer.feed.predictions(trainer.learner, "test")
+    trainer.feed.validation_logits(trainer.learner), trainer.feed.predictions(trainer.learner, "test")
     assert len(torch.cat(seen)) == 27
     assert torch.cat(seen).isnan().all()
 

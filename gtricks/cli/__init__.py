@@ -4,13 +4,16 @@ import sys
 
 import typer
 
+from gtricks.cli.ablate import ablate_command
 from gtricks.cli.check import check_command
+from gtricks.cli.compare import compare_command
 from gtricks.cli.listing import list_command
 from gtricks.cli.new import new_command
 from gtricks.cli.output import say
 from gtricks.cli.predict import predict_command
 from gtricks.cli.run import run_command
 from gtricks.cli.show import show_command
+from gtricks.cli.tune import tune_command
 from gtricks.errors import InputError, TrainingError
 
 app = typer.Typer(
@@ -22,6 +25,9 @@ app = typer.Typer(
 )
 app.command("run")(run_command)
 app.command("predict")(predict_command)
+app.command("ablate")(ablate_command)
+app.command("tune")(tune_command)
+app.command("compare")(compare_command)
 app.command("list")(list_command)
 app.command("show")(show_command)
 app.command("new")(new_command)

@@ -27,26 +27,41 @@ class _Bars(bars.Progress):
         yield from (task.fields["scores"] for task in self.tasks if task.fields["scores"])
 
 
+def live_bars() -> bars.Progress:
+    return _Bars(
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+        bars.TextColumn("left"),
+        bars.TimeRemainingColumn(),
+        console=stderr,
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+        disable=not stderr.is_terminal,
+    )
+
+
+def print_notes(notes: Sequence[Note], where_the_rest_is: str) -> None:
+    shown = Counter[str]()
+    for heading, text in notes:
+        shown[heading] += 1
+        if shown[heading] <= _MOST_NOTES:
+            _line(heading, text, "yellow" if heading in _WARNINGS else None)
+    for heading, count in shown.items():
+        if count > _MOST_NOTES:
+            _line(heading, f"{count - _MOST_NOTES:,} more{where_the_rest_is}", "yellow")
+
+
 class Display(Observer):
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.folder: str | None = None
         self._replicates: list[tuple[int, int]] = []
         self._metric, self._printed_at = "", 0.0
-        self._bars = _Bars(
-            bars.SpinnerColumn(),
-            bars.TextColumn("{task.description}", markup=False),
-            bars.BarColumn(),
-            bars.TaskProgressColumn(),
-            bars.TimeElapsedColumn(),
-            bars.TextColumn("left"),
-            bars.TimeRemainingColumn(),
-            console=stderr,
-            transient=True,
-            refresh_per_second=4,
-            redirect_stdout=False,
-            disable=not stderr.is_terminal,
-        )
+        self._bars, self._epochs = live_bars(), dict[int, float]()
         self._task = self._bars.add_task("starting", total=None, scores="")
 
     def __enter__(self) -> Self:
@@ -60,16 +75,10 @@ class Display(Observer):
         self._bars.update(self._task, description=what)
 
     def starting(self, result: dict[str, Any], notes: Sequence[Note]) -> None:
-        recipe, hardware, shown = self.recipe, result["hardware"], Counter[str]()
+        recipe, hardware = self.recipe, result["hardware"]
         self.folder, self._metric = result["run"], result["metric"]
         self._replicates = [(each["seed"], each["split"]) for each in result["replicates"]]
-        for heading, text in notes:
-            shown[heading] += 1
-            if shown[heading] <= _MOST_NOTES:
-                _line(heading, text, "yellow" if heading in _WARNINGS else None)
-        for heading, count in shown.items():
-            if count > _MOST_NOTES:
-                _line(heading, f"{count - _MOST_NOTES:,} more, all listed in {self.folder}/summary.txt", "yellow")
+        print_notes(notes, f", all listed in {self.folder}/summary.txt")
         sizes = ", ".join(f"{count:,} {part}" for part, count in result["sizes"].items())
         _line(
             "task",
@@ -99,11 +108,12 @@ class Display(Observer):
 
     def stepped(self, progress: Progress, steps_per_epoch: int) -> None:
         train, epochs = self.recipe.train, len(progress.history)
+        self._epochs[self._number(progress)] = epochs + progress.steps_in_epoch / steps_per_epoch
         self._bars.update(
             self._task,
             description=self._place(progress, epochs + 1),
             total=len(self._replicates) * train.epochs,
-            completed=self._number(progress) * train.epochs + epochs + progress.steps_in_epoch / steps_per_epoch,
+            completed=sum(self._epochs.values()),
             scores=self._scores(progress),
         )
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+RecipeName = Annotated[str, Argument(help="A TOML file, or a shipped recipe's name such as gatedgcn_plus.")]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key, such as train.epochs=3.")
 ]
@@ -20,7 +21,15 @@ Targets = Annotated[
     Option("--target", metavar="COLUMN", help="What to predict; repeat it, or use a pattern such as NR-*."),
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
-Threads = Annotated[int | None, Option(help="CPU threads; one per core unless set.")]
+Threads = Annotated[int | None, Option(help="CPU threads in all; one per core unless set.")]
+Jobs = Annotated[int | None, Option(metavar="N", help="Trainings at a time, which share out the threads.")]
+Ray = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Train on a Ray cluster; --threads is then for each training."),
+]
+Resume = Annotated[bool, Option("--resume", help="Go on with what is in --out.")]
+StudyOut = Annotated[Path | None, Option(metavar="DIR", help="The study folder; a new one under runs/ unless set.")]
+Try = Annotated[list[str] | None, Option("--try", metavar="TRICK", help="A candidate that the recipe does not have.")]
 Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="Train seeds 0 to N-1.")]
 Plugins = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE.py", help="A file with a trick that is not packaged yet.")

@@ -1,6 +1,8 @@
 """Results go to stdout; progress and messages go to stderr. Users' text is never read as markup."""
 
+import contextlib
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,6 +15,11 @@ stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 def say(message: str, style: str | None = None) -> None:
     stderr.print(message, style=style, soft_wrap=True)
+
+
+def clean_stdout() -> contextlib.AbstractContextManager[Any]:
+    """Within the block, what a plugin or a library prints goes to stderr."""
+    return contextlib.redirect_stdout(sys.stderr)
 
 
 def print_json(value: Any) -> None:

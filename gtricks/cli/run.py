@@ -2,15 +2,30 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from gtricks.cli.options import Data, Device, Json, Plugins, Seeds, Settings, Targets, Threads, With, Without
-from gtricks.cli.output import print_json, print_table, say, stdout
+from gtricks.cli.options import (
+    Data,
+    Device,
+    Jobs,
+    Json,
+    Plugins,
+    Ray,
+    RecipeName,
+    Resume,
+    Seeds,
+    Settings,
+    Targets,
+    Threads,
+    With,
+    Without,
+)
+from gtricks.cli.output import clean_stdout, print_json, print_table, say, stdout
 from gtricks.registry import Registry
 
 
 def run_command(
-    recipe: Annotated[str, Argument(help="A TOML file, or a shipped recipe's name such as gatedgcn_plus.")],
+    recipe: RecipeName,
     settings: Settings = None,
     with_tricks: With = None,
     without_tricks: Without = None,
@@ -19,8 +34,10 @@ def run_command(
     seeds: Seeds = None,
     device: Device = "auto",
     threads: Threads = None,
+    jobs: Jobs = None,
+    ray: Ray = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; a new one under runs/ unless set.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
+    resume: Resume = False,
     tensorboard: Annotated[
         bool, Option("--tensorboard", help="Also write TensorBoard logs into the run folder.")
     ] = False,
@@ -45,9 +62,17 @@ def run_command(
             )
     display = Display(resolved)
     try:
-        with display:
+        with display, clean_stdout():
             result = run(
-                resolved, out, device=device, threads=threads, resume=resume, tensorboard=tensorboard, observer=display
+                resolved,
+                out,
+                device=device,
+                threads=threads,
+                jobs=jobs,
+                ray=ray,
+                resume=resume,
+                tensorboard=tensorboard,
+                observer=display,
             )
     except KeyboardInterrupt:
         again = ["gtricks", "run", f"{display.folder}/recipe.toml", "--out", str(display.folder), "--resume"]

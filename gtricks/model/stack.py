@@ -9,14 +9,17 @@ import pluggy
 from gtricks import hooks
 from gtricks.data import Graphs
 from gtricks.data.cache import prepare_graphs
-from gtricks.errors import InputError, Refusal, suggestion
+from gtricks.errors import InputError, Refusal, Unusable, suggestion
 from gtricks.hooks import Trick
 from gtricks.model.randomness import seeded
 from gtricks.registry import hook_names
 
 
 def refusal(name: str, reason: object) -> InputError:
-    return InputError(f"the trick {name} cannot be used here: {reason}. To leave it out, add --without {name}")
+    fault = f"the trick {name} cannot be used here: {reason}"
+    error = Unusable(f"{fault}. To leave it out, add --without {name}")
+    error.reason = fault
+    return error
 
 
 def new_manager() -> pluggy.PluginManager:

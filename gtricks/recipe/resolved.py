@@ -1,7 +1,7 @@
 """A recipe with every key checked and every plugin loaded."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,12 +17,12 @@ from gtricks.errors import InputError, Refusal, suggestion
 from gtricks.hooks import Trick
 from gtricks.model import Backbone, Encoder, Head
 from gtricks.model.stack import new_manager, register
-from gtricks.options import Options
+from gtricks.options import Choices, Options, Range
 from gtricks.recipe.draft import Draft, Key, Overrides, Table, locate
 from gtricks.recipe.training import Training
 
 T = TypeVar("T", bound=Options)
-_SECTIONS = ("description", "extends", "data", "encoder", "backbone", "head", "tricks", "train", "requires")
+_SECTIONS = ("description", "extends", "data", "encoder", "backbone", "head", "tricks", "train", "search", "requires")
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,15 @@ class Recipe:
     tricks: Mapping[str, Trick]
     train: Training
     outside: Mapping[str, registry.Plugin] = field(default_factory=dict)  # the plugins that are not built in
+    search: Mapping[str, Choices] = field(default_factory=dict)  # for `tune`, by dotted key
 
-    def table(self) -> Table:
-        """With every default written out, so that it means the same in a later release."""
+    def table(self, *, defaults: bool = True) -> Table:
+        """With the defaults it means the same in a later release; without, it is equal even if keys are added."""
 
         def dump(options: Options) -> Table:
-            return options.model_dump(mode="json", exclude_none=True)
+            return options.model_dump(mode="json", exclude_none=True, exclude_defaults=not defaults)
 
-        return {
+        table = {
             "description": self.description,
             "data": dump(self.data)
             if isinstance(self.data, OwnData | PythonData)
@@ -55,9 +56,12 @@ class Recipe:
             "head": dump(self.head),
             "tricks": {name: dump(trick) or True for name, trick in self.tricks.items()},
             "train": dump(self.train),
-        } | (
-            {"requires": {name: _requirement(plugin) for name, plugin in self.outside.items()}} if self.outside else {}
-        )
+        }
+        rare = {
+            "search": {key: dump(each) if isinstance(each, Range) else each for key, each in self.search.items()},
+            "requires": {name: _requirement(plugin) for name, plugin in self.outside.items()},
+        }
+        return table | {name: section for name, section in rare.items() if section}
 
     def toml(self) -> str:
         return tomli_w.dumps(self.table())
@@ -75,9 +79,16 @@ def load_recipe(name: str | Path, overrides: Overrides | None = None) -> Recipe:
     return _Checker(draft).recipe()
 
 
-def load_trick(plugins: registry.Registry, name: str, options: Mapping[str, Any]) -> Trick:
+def with_options(options: T, place: str, changes: Mapping[str, Any], origin: str) -> T:
+    """A checked copy. `place` is the dotted name of its table."""
+    draft = Draft(None, registry.Registry())
+    draft.merge({place: dict(changes)}, origin)
+    return _Checker(draft).options(type(options), (place,), options.model_dump(exclude_unset=True) | dict(changes))
+
+
+def load_trick(plugins: registry.Registry, name: str, options: Mapping[str, Any], origin: str = "check") -> Trick:
     draft = Draft(None, plugins)
-    draft.merge({"tricks": {name: dict(options)}}, "--set" if options else "check")
+    draft.merge({"tricks": {name: dict(options)}}, "--set" if options else origin)
     return _Checker(draft).tricks()[name]
 
 
@@ -106,7 +117,22 @@ class _Checker:
             self.tricks(),
             self.options(Training, ("train",), self.section("train")),
             self.outside,
+            dict(self.search(("search",), self.section("search"))),
         )
+
+    def search(self, place: Key, table: Table) -> Iterator[tuple[str, Choices]]:
+        """A dotted key may be quoted, or stand for tables within tables."""
+        for name, value in table.items():
+            key = (*place, name)
+            if isinstance(value, dict) and not value.keys() & Range.model_fields.keys():
+                yield from self.search(key, value)
+            elif isinstance(value, dict):
+                yield ".".join(key[1:]), self.options(Range, key, value)
+            else:
+                choices = value if isinstance(value, list) else [value]
+                if not choices or not all(isinstance(each, bool | int | float | str) for each in choices):
+                    raise self.error(key, f" = {value!r}: write a list of values, or {{ low = ..., high = ... }}")
+                yield ".".join(key[1:]), list(dict.fromkeys(choices))
 
     def section(self, name: str) -> Table:
         table = self.draft.table.get(name, {})

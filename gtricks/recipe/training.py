@@ -39,6 +39,8 @@ class Training(Options):
     """One training for each."""
     padding: bool | None = None
     """Pad batches to a few shapes. Unless set: on a GPU, if every module of the model handles it."""
+    threads: int | None = Field(None, ge=1)
+    """Of each training, unless --threads is given. Rounding, and so the exact result, depends on it."""
 
     @field_validator("seeds")
     @classmethod

@@ -19,6 +19,11 @@ class _Part(NamedTuple):
     y: Tensor
     bounds: Tensor | None
 
+    def only(self, rows: Tensor | None) -> "_Part":
+        if rows is None:
+            return self
+        return _Part(self.graphs, self.places[rows], self.y[rows], None if self.bounds is None else self.bounds[rows])
+
 
 class Feed:
     def __init__(self, batcher: Batcher, data: Dataset, split: Split, shapes: Shapes, train: Training) -> None:
@@ -53,10 +58,13 @@ class Feed:
     def _outputs(self, function: Callable[[Batch], Tensor], part: _Part) -> Tensor:
         return self._batcher.apply(function, part.graphs, self._visible)[part.places]
 
-    def validate(self, learner: Learner) -> tuple[float, float]:
-        """The score and the loss of the model as it stands, without post-processing."""
-        model, part = learner.eval().model, self._parts["val"]
-        logits = self._outputs(lambda batch: model(batch).logits, part)
+    def validation_logits(self, learner: Learner) -> Tensor:
+        model = learner.eval().model
+        return self._outputs(lambda batch: model(batch).logits, self._parts["val"])
+
+    def judge(self, learner: Learner, logits: Tensor, rows: Tensor | None = None) -> tuple[float, float]:
+        """The score, without post-processing, and the loss: on the validation rows, or on some of them."""
+        part, logits = self._parts["val"].only(rows), logits if rows is None else logits[rows]
         given = (logits, self._labels.standardized(part.y), part.bounds)
         with torch.no_grad():
             loss = learner.loss.supervised(*(each if each is None else each.to(self.device) for each in given))  # type: ignore[arg-type]
@@ -68,11 +76,11 @@ class Feed:
         """The final ones, for a part that has rows."""
         return self._outputs(learner.eval().model.predict, self._parts[name]) if len(self._parts[name].y) else None
 
-    def score(self, predictions: Tensor | None, name: str) -> float | None:
-        """None if the metric is not defined on that part."""
-        part = self._parts[name]
+    def score(self, predictions: Tensor | None, name: str, rows: Tensor | None = None) -> float | None:
+        """Of a part, or of some of its rows; None if the metric is not defined there."""
+        part = self._parts[name].only(rows)
         return (
-            self.task.score(predictions, part.y, part.bounds)
+            self.task.score(predictions if rows is None else predictions[rows], part.y, part.bounds)
             if predictions is not None and self.task.scorable(part.y)
             else None
         )

@@ -1,29 +1,26 @@
 """Run folders on disk. docs/run-folders.md describes the format; nothing in it is ever unpickled."""
 
-import contextlib
-import itertools
+import csv
 import json
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-import filelock
 from safetensors import SafetensorError
 from torch import Tensor
 
 from gtricks.data import Layout
 from gtricks.data.cache import read_tensors, write_tensors
 from gtricks.errors import InputError
-from gtricks.files import PARTIAL_FILES, write
+from gtricks.files import write
 from gtricks.model import Model
 from gtricks.recipe import Overrides, Recipe, load_recipe
 from gtricks.train.learner import Learner
+from gtricks.train.output_folder import OutputFolder
 from gtricks.train.progress import Epoch, Progress
 from gtricks.train.tensorboard import Logs
 
 FORMAT = 1
-T = TypeVar("T")
 
 
 class Checkpoint(NamedTuple):
@@ -31,6 +28,8 @@ class Checkpoint(NamedTuple):
     learner: Mapping[str, Tensor]
     optimizer: Mapping[str, Tensor]
     best: dict[str, Tensor]
+    first_half: dict[str, Tensor]  # in a study: the weights that each half of the validation rows finds best
+    second_half: dict[str, Tensor]
 
 
 def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
@@ -66,61 +65,33 @@ class ReplicateFolder:
         write_tensors(self.last, named, {"progress": progress.model_dump_json()})
         self.save_best(checkpoint.best, progress)
 
+    def epochs(self) -> list[Epoch]:
+        try:
+            with self.history.open(encoding="utf-8") as file:
+                return list(map(Epoch.model_validate, csv.DictReader(file)))
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.history} cannot be read: {error}") from error
+
     def load(self) -> Checkpoint | None:
         if not self.last.exists():
             return None
         tensors, texts = _read(self.last)
-        learner, optimizer, best = (
+        parts = (
             {name.split(".", 1)[1]: value.clone() for name, value in tensors.items() if name.startswith(f"{part}.")}
             for part in Checkpoint._fields[1:]
         )
-        return Checkpoint(Progress.model_validate_json(texts["progress"]), learner, optimizer, best)
+        return Checkpoint(Progress.model_validate_json(texts["progress"]), *parts)
 
 
-class RunFolder:
+class RunFolder(OutputFolder):
+    kind, index, format = "run", "result.json", FORMAT
+
     def __init__(self, path: Path | str, plugins: Sequence[str | Path] = ()) -> None:
-        self.path, self._plugins = Path(path), plugins
+        super().__init__(path)
+        self._plugins = plugins
 
-    @classmethod
-    def fresh(cls, name: str) -> "RunFolder":
-        """A new folder under `runs`, which no other process can have been given."""
-        stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-        for attempt in itertools.count(1):
-            path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
-            with contextlib.suppress(FileExistsError):
-                path.mkdir(parents=True)
-                break
-        return cls(path)
-
-    def check_free(self) -> None:
-        if self.path.exists() and (
-            not self.path.is_dir() or any(not entry.name.startswith(".") for entry in self.path.iterdir())
-        ):
-            cure = (
-                "add --resume to go on with that run, or choose another --out"
-                if self.exists()
-                else "choose another --out"
-            )
-            raise InputError(f"{self.path} is not an empty folder; {cure}")
-
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        try:
-            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise InputError(f"another process is writing to {self.path}") from error
-        except OSError as error:
-            raise InputError(f"cannot write to {self.path}: {error.strerror}; choose another --out") from error
-        with lock:
-            for left_by_a_kill in self.path.rglob(PARTIAL_FILES):
-                left_by_a_kill.unlink()
-            yield
-
-    def exists(self) -> bool:
-        return (self.path / "result.json").is_file()
-
-    def replicate(self, name: str, logs: Logs | None = None) -> ReplicateFolder:
-        return ReplicateFolder(self.path / name, logs)
+    def replicate(self, name: str) -> ReplicateFolder:
+        return ReplicateFolder(self.path / name)
 
     def split(self, split: int) -> Path:
         return self.path / f"split-{split}"
@@ -128,42 +99,17 @@ class RunFolder:
     def tables(self) -> list[Path]:
         return [self.path / "split.csv", self.path / "out_of_fold.csv", *self.path.glob("*/history.csv")]
 
-    def _parsed(self, path: Path, parse: Callable[[bytes], T]) -> T:
-        try:
-            return parse(path.read_bytes())
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path} cannot be read: {error}") from error
-
     def layout(self, split: int) -> Layout:
-        return self._parsed(self.split(split) / "layout.json", Layout.model_validate_json)
+        return self.parsed(self.split(split) / "layout.json", Layout.model_validate_json)
 
     def training(self, split: int) -> Any:
-        return self._parsed(self.split(split) / "training.json", json.loads)
+        return self.parsed(self.split(split) / "training.json", json.loads)
 
     def write_recipe(self, recipe: Recipe) -> None:
         write(self.path / "recipe.toml", recipe.toml())
 
     def recipe(self) -> Recipe:
         return load_recipe(self.path / "recipe.toml", Overrides(plugins=self._plugins))
-
-    def write_result(self, result: Mapping[str, Any]) -> None:
-        stored = {
-            "format": FORMAT,
-            **{key: value for key, value in result.items() if key != "run"},
-        }  # the folder may move
-        write(self.path / "result.json", json.dumps(stored, indent=2) + "\n")
-
-    def result(self) -> dict[str, Any]:
-        try:
-            result: dict[str, Any] = json.loads((self.path / "result.json").read_bytes())
-            version = int(result["format"])
-        except (OSError, ValueError, LookupError, TypeError) as error:
-            raise InputError(f"{self.path} is not a run folder: result.json cannot be read ({error})") from error
-        if version > FORMAT:
-            raise InputError(
-                f"{self.path} has format {version}, and this gtricks reads up to {FORMAT}; upgrade gtricks"
-            )
-        return {"run": str(self.path), **result}
 
     def model(self, seed: int | None = None, split: int | None = None) -> Model:
         """With its best weights, in evaluation mode. It needs nothing from outside the folder."""

@@ -27,7 +27,7 @@ def use_threads(threads: int | None) -> None:
         torch.set_num_threads(threads)
 
 
-def environment(device: torch.device) -> dict[str, Any]:
+def environment(device: torch.device, threads: int) -> dict[str, Any]:
     return {
         "versions": {
             "python": platform.python_version(),
@@ -38,7 +38,7 @@ def environment(device: torch.device) -> dict[str, Any]:
             "name": torch.cuda.get_device_name(device)
             if device.type == "cuda"
             else f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
-            "threads": torch.get_num_threads(),
+            "threads": threads,
             "system": platform.system(),
         },
     }

@@ -1,9 +1,10 @@
 """Training one seed."""
 
+import functools
 import itertools
 import math
-import threading
 import time
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -15,7 +16,7 @@ from gtricks.ops import derive_key
 from gtricks.recipe import Training
 from gtricks.train.feed import Feed
 from gtricks.train.folder import Checkpoint, ReplicateFolder
-from gtricks.train.interrupts import deferred_interrupts
+from gtricks.train.groups import Groups
 from gtricks.train.learner import Learner
 from gtricks.train.optimizer import FlatOptimizer, learning_rate
 from gtricks.train.progress import Epoch, Observer, Progress
@@ -34,12 +35,16 @@ def pads(learner: Learner, train: Training, device: torch.device) -> bool:
 
 
 class Trainer:
-    def __init__(self, learner: Learner, train: Training, feed: Feed, progress: Progress) -> None:
+    def __init__(
+        self, learner: Learner, train: Training, feed: Feed, progress: Progress, groups: Groups | None = None
+    ) -> None:
         self.learner, self.train, self.feed, self.progress = learner.to(feed.device), train, feed, progress
         self.optimizer = FlatOptimizer(learner.parameters(), train)
         self.padded = pads(learner, train, feed.device)
         self.steps_per_epoch = learner.count_batches(len(feed))
         self.best: dict[str, Tensor] = {}
+        self.groups, self._halves = groups, groups.halves() if groups else []
+        self._best_on_half: list[dict[str, Tensor]] = [{}, {}]
         self._generators = [torch.default_generator]
         if feed.device.type == "cuda":
             self._generators.append(torch.cuda.default_generators[self.optimizer.weights.device.index])
@@ -56,28 +61,37 @@ class Trainer:
         for generator in self._generators:  # for modules that draw from torch's own
             generator.manual_seed(derive_key(self.progress.seed, "step", step))
 
-    def fit(self, folder: ReplicateFolder, observer: Observer) -> Tensor | None:
-        """Go on from the folder's checkpoint, if it has one, to the end. Returns the test rows' predictions."""
+    def fit(self, folder: ReplicateFolder, observer: Observer, stop: Callable[[], bool]) -> Tensor | None:
+        """Go on from the folder's checkpoint, if it has one, to the end or until `stop()`.
+
+        At the end, `progress.finished` is set, and it returns the test rows' predictions.
+        """
         if (saved := folder.load()) is not None:
             self._restore(saved)
         self._saved_at = time.monotonic()
-        with deferred_interrupts() as interrupted:
-            try:
-                while not (self._done() or interrupted.is_set()):
-                    self._epoch(folder, observer, interrupted)
-            except Exception:
-                folder.save_best(self.best, self.progress)  # the checkpoint stays as it is: this state may be broken
-                raise
+        try:
+            while not (self._done() or stop()):
+                self._epoch(folder, observer, stop)
+        except Exception:
+            folder.save_best(self.best, self.progress)  # the checkpoint stays as it is: this state may be broken
+            raise
+        if self.groups is None or not self._done():  # a study keeps no weights
             folder.save(self._checkpoint())
-        return self._finish()
+        return self._finish() if self._done() else None
+
+    def _predictions(self, weights: dict[str, Tensor], *parts: str) -> list[Tensor | None]:
+        self.learner.model.load_state_dict(weights)
+        self.start(-1)
+        return [self.feed.predictions(self.learner, part) for part in parts]
 
     def _finish(self) -> Tensor | None:
         progress, parts = self.progress, ("val", "test")
-        self.learner.model.load_state_dict(self.best)
-        self.start(-1)
-        predictions = [self.feed.predictions(self.learner, part) for part in parts]
+        if self.groups and self._halves:
+            picked = [self._predictions(weights, "val")[0] for weights in self._best_on_half]
+            progress.samples = self.groups.samples(lambda half, rows: self.feed.score(picked[half], "val", rows))
+        predictions = self._predictions(self.best, *parts)
         progress.val, progress.test = scores = list(map(self.feed.score, predictions, parts))
-        if not all(score is None or math.isfinite(score) for score in scores):
+        if not all(score is None or math.isfinite(score) for score in [*scores, *progress.samples]):
             raise self._failure("a final prediction is not finite", progress.best_epoch)
         progress.trivial, progress.finished = {part: self.feed.trivial_score(part) for part in parts}, True
         return predictions[1]
@@ -86,17 +100,15 @@ class Trainer:
         epochs = len(self.progress.history)
         return epochs >= self.train.epochs or 0 < self.train.patience <= epochs - self.progress.best_epoch
 
-    def _epoch(self, folder: ReplicateFolder, observer: Observer, interrupted: threading.Event) -> None:
+    def _epoch(self, folder: ReplicateFolder, observer: Observer, stop: Callable[[], bool]) -> None:
         progress, started = self.progress, time.perf_counter() - self.progress.seconds_in_epoch
         first = len(progress.history) * self.steps_per_epoch
         generator = torch.Generator().manual_seed(derive_key(progress.seed, "order", len(progress.history)))
         self.learner.train()
         batches = self.learner.batches(self.feed.training(generator, padded=self.padded), generator)
         remaining = enumerate(itertools.islice(batches, progress.steps_in_epoch, None), first + progress.steps_in_epoch)
-        while not interrupted.is_set():
-            some = itertools.takewhile(
-                lambda _: not interrupted.is_set(), itertools.islice(remaining, _STEPS_BETWEEN_LOOKS)
-            )
+        while not stop():
+            some = itertools.takewhile(lambda _: not stop(), itertools.islice(remaining, _STEPS_BETWEEN_LOOKS))
             losses = [self.step(batch, number) for number, batch in some]
             if not losses:
                 break
@@ -106,7 +118,7 @@ class Trainer:
             if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS and self.optimizer.weights.isfinite().all():
                 folder.save(self._checkpoint())
                 self._saved_at = time.monotonic()
-        if not interrupted.is_set():
+        if not stop():
             self._validate(first + progress.steps_in_epoch - 1, started)
             folder.log(self.feed.task.metric_name, progress)
             observer.validated(progress)
@@ -121,7 +133,8 @@ class Trainer:
     def _validate(self, last_step: int, started: float) -> None:
         progress = self.progress
         self.start(-1)
-        val, val_loss = self.feed.validate(self.learner)
+        logits = self.feed.validation_logits(self.learner)
+        val, val_loss = self.feed.judge(self.learner, logits)
         if not math.isfinite(val):
             raise self._failure("a validation prediction is not finite")
         epoch = Epoch(
@@ -132,17 +145,25 @@ class Trainer:
             lr=learning_rate(self.train, last_step, self.steps_per_epoch),
             seconds=0,
         )
-        if not progress.best_epoch or self._badness(epoch) < self._badness(progress.history[progress.best_epoch - 1]):
-            self.best = {name: value.clone() for name, value in self.learner.model.state_dict().items()}
-            progress.best_epoch = epoch.epoch
+        weights = functools.cache(
+            lambda: {name: value.clone() for name, value in self.learner.model.state_dict().items()}
+        )
+        best = progress.history[progress.best_epoch - 1] if progress.best_epoch else None
+        if best is None or self._badness(val, val_loss) < self._badness(best.val, best.val_loss):
+            self.best, progress.best_epoch = weights(), epoch.epoch
+        now = [self._badness(*self.feed.judge(self.learner, logits, rows)) for rows in self._halves]
+        progress.halves = progress.halves or [math.inf] * len(now)
+        for half, badness in enumerate(now):
+            if badness < progress.halves[half]:
+                self._best_on_half[half], progress.halves[half] = weights(), badness
         epoch.seconds = time.perf_counter() - started
         progress.history.append(epoch)
         progress.steps_in_epoch, progress.loss_in_epoch, progress.seconds_in_epoch = 0, 0.0, 0.0
 
-    def _badness(self, epoch: Epoch) -> float:
+    def _badness(self, score: float, loss: float) -> float:
         if self.train.select_by == "loss":
-            return epoch.val_loss
-        return -epoch.val if self.feed.task.metric.higher_is_better else epoch.val
+            return loss
+        return -score if self.feed.task.metric.higher_is_better else score
 
     def _failure(self, what: str, epoch: int | None = None) -> TrainingError:
         progress = self.progress
@@ -157,10 +178,13 @@ class Trainer:
         )
 
     def _checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.progress, self.learner.state_dict(), self.optimizer.state, self.best)
+        return Checkpoint(
+            self.progress, self.learner.state_dict(), self.optimizer.state, self.best, *self._best_on_half
+        )
 
     def _restore(self, saved: Checkpoint) -> None:
         self.progress, self.best = saved.progress, saved.best
+        self._best_on_half = [saved.first_half, saved.second_half]
         self.learner.load_state_dict(saved.learner)
         for name, value in self.optimizer.state.items():
             value.copy_(saved.optimizer[name])

@@ -1,12 +1,12 @@
 """A recipe's data, ready to train on, one split at a time."""
 
+import copy
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
 
-from gtricks.data import Batcher, Graphs
+from gtricks.data import Batcher, Dataset
 from gtricks.data.cache import digest_tensors
 from gtricks.data.dataset import Note
 from gtricks.data.layout import Layout
@@ -26,18 +26,27 @@ class Replicate(NamedTuple):
 
 
 class Problem:
-    def __init__(self, recipe: Recipe, report: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self, recipe: Recipe, report: Callable[[str], None] = lambda _: None, data: Dataset | None = None
+    ) -> None:
+        """`data` is the recipe's, if it has been read already."""
         self.recipe, self._report = recipe, report
-        if (declared := recipe.data.shapes()) is not None:
+        if data is None and (declared := recipe.data.shapes()) is not None:
             Learner(recipe, declared)  # a recipe that cannot work is refused before a download
         report(f"reading {recipe.data_name}")
-        self.data = load_dataset(recipe.data)
+        self.data = data or load_dataset(recipe.data)
         assert self.data.layout is not None
         self.unfitted, self.task = self.data.layout, Task(self.data.layout.given, recipe.train)
         self._layouts: dict[int, Layout] = {}
-        self._prepared: tuple[object, Batcher] | None = None
+        self._prepared: list[tuple[object, Batcher]] = []  # the last, shared with every variant
 
-    @cached_property
+    def variant(self, recipe: Recipe) -> "Problem":
+        """For a recipe that differs in its tricks, sizes or training, but not in its data or kind of backbone."""
+        other = copy.copy(self)
+        other.recipe, other.task = recipe, Task(self.unfitted.given, recipe.train)
+        return other
+
+    @property
     def replicates(self) -> list[Replicate]:
         """Each seed on every fold, or on one of several official splits."""
         seeds, count = self.recipe.train.seeds, len(self.data.splits)
@@ -49,8 +58,17 @@ class Problem:
     def splits_used(self) -> list[int]:
         return sorted({replicate.split for replicate in self.replicates})
 
-    def digest(self) -> str:
-        return digest_tensors(tensors_of(self.data))
+    def sizes(self) -> dict[str, int]:
+        """Of the first split's parts."""
+        return {part: len(rows) for part, rows in self.data.splits[self.replicates[0].split]._asdict().items()}
+
+    def digests(self) -> dict[str, str]:
+        """Of all the data, and of the two parts that tell what differs."""
+        tensors = tensors_of(self.data)
+        return {
+            f"{name}_hash": digest_tensors({key: rows for key, rows in tensors.items() if key.startswith(start)})
+            for name, start in (("data", ""), ("label", "y"), ("split", "split."))
+        }
 
     def check_labels(self) -> list[Note]:
         """Refuses splits that cannot be trained or scored, and names the targets that a score leaves out."""
@@ -83,15 +101,14 @@ class Problem:
     def learner(self, replicate: Replicate) -> Learner:
         return Learner(self.recipe, self.layout(replicate.split).shapes, replicate.seed)
 
-    def _graphs(self, split: int) -> Graphs:
-        self._report("preparing graphs")
-        return TrickStack(self.recipe.tricks).prepare(
-            self.layout(split).encode(self.data.graphs, self.unfitted.columns)
-        )
-
-    def feed(self, split: int, device: torch.device) -> Feed:
-        layout = self.layout(split)
-        if self._prepared is None or self._prepared[0] != (layout.columns, device):
-            self._prepared = None  # first, to free it
-            self._prepared = (layout.columns, device), Batcher(self._graphs(split), layout.given.level, device)
-        return Feed(self._prepared[1], self.data, self.data.splits[split], layout.given, self.recipe.train)
+    def feed(self, split: int, device: torch.device, *, test: bool = True) -> Feed:
+        """Without `test`, it does not know the test rows."""
+        layout, stack, rows = self.layout(split), TrickStack(self.recipe.tricks), self.data.splits[split]
+        key = layout.columns, device, [stack.tricks[name] for name in stack.implementing("prepare")]
+        if not self._prepared or self._prepared[0][0] != key:
+            self._prepared.clear()  # first, to free it
+            self._report("preparing graphs")
+            graphs = stack.prepare(layout.encode(self.data.graphs, self.unfitted.columns))
+            self._prepared.append((key, Batcher(graphs, layout.given.level, device)))
+        rows = rows if test else rows._replace(test=rows.test[:0])
+        return Feed(self._prepared[0][1], self.data, rows, layout.given, self.recipe.train)

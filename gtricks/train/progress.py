@@ -29,6 +29,8 @@ class Progress(BaseModel):
     loss_in_epoch: float = 0.0
     seconds_in_epoch: float = 0.0
     finished: bool = False
+    halves: list[float] = []  # in a study: the least badness so far on each half of the validation rows
+    samples: list[float] = []  # in a study: see `Groups.samples`
     val: float | None = None  # these two are of the final predictions, after any post-processing
     test: float | None = None
     trivial: dict[str, float | None] = {}

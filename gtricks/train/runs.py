@@ -7,10 +7,13 @@ from typing import Any
 
 from gtricks.errors import InputError, TrainingError
 from gtricks.recipe import Recipe
+from gtricks.recipe.changes import changes_in_words
 from gtricks.train.curves import save_curves
+from gtricks.train.executors import Executor, Workforce
 from gtricks.train.folder import RunFolder
-from gtricks.train.hardware import choose_device, environment, use_threads
-from gtricks.train.loop import Trainer, pads
+from gtricks.train.hardware import environment
+from gtricks.train.jobs import Job, Outcome
+from gtricks.train.loop import pads
 from gtricks.train.problem import Problem
 from gtricks.train.progress import Observer, Progress
 from gtricks.train.records import write_inputs, write_out_of_fold
@@ -24,18 +27,11 @@ def _spread(scores: Iterable[float | None]) -> dict[str, float] | None:
     )
 
 
-def _differences(old: Any, new: Any, place: str = "") -> list[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        return [line for key in old | new for line in _differences(old.get(key), new.get(key), f"{place}.{key}")]
-    # Data may move; its hash says whether it is the same.
-    return [] if old == new or place in (".description", ".data.path") else [f"{place[1:]} was {old} and is now {new}"]
-
-
 def _check_resumable(folder: RunFolder, recipe: Recipe, data_hash: str) -> None:
     stored = folder.path / "recipe.toml"
     files = [plugin.file for plugin in recipe.outside.values() if plugin.file]
     before = RunFolder(folder.path, files).recipe() if stored.exists() else recipe
-    changed = _differences(before.table() | {"requires": None}, recipe.table() | {"requires": None})
+    changed = changes_in_words(before.table() | {"requires": None}, recipe.table() | {"requires": None})
     if folder.result()["data_hash"] != data_hash:
         changed.append("the data differs")
     if changed:
@@ -48,18 +44,17 @@ def run(
     *,
     device: str = "auto",
     threads: int | None = None,
+    jobs: int | None = None,
+    ray: str | None = None,
     resume: bool = False,
     tensorboard: bool = False,
     observer: Observer | None = None,
 ) -> dict[str, Any]:
     """Train every replicate, and return what `result.json` holds. Nothing is written until all input is checked."""
-    observer, where = observer or Observer(), choose_device(device)
-    use_threads(threads)
-    if resume and out is None:
-        raise InputError("--resume needs --out, the folder of the run to go on with")
-    if out is not None and not resume:
-        RunFolder(out).check_free()
-    logs = Logs() if tensorboard else None
+    observer, workforce = observer or Observer(), Workforce(device, threads, jobs, ray)
+    RunFolder.check_choice(out, resume)
+    if tensorboard:
+        Logs()  # refuses if the extra is missing
     problem = Problem(recipe, observer.preparing)
     first = problem.replicates[0]
     notes, learner, shapes = (
@@ -73,8 +68,9 @@ def run(
         and not learner.model.network.encoder.edges
     ):
         notes.append(("note", "the edges have features, but no trick of this recipe encodes them"))
-    pads(learner, recipe.train, where)
-    problem.feed(first.split, where)
+    pads(learner, recipe.train, workforce.here)
+    problem.feed(first.split, workforce.here)
+    executor = workforce.executor(problem, observer, len(problem.replicates))
 
     folder = RunFolder.fresh(recipe.name) if out is None else RunFolder(out)
     result: dict[str, Any] = {
@@ -84,12 +80,12 @@ def run(
         "task": shapes.task,
         "metric": problem.task.metric_name,
         "parameters": learner.count_parameters(),
-        "sizes": {part: len(rows) for part, rows in problem.data.splits[first.split]._asdict().items()},
+        "sizes": problem.sizes(),
         **dict.fromkeys(("val", "test", "trivial")),
         "seeds": [],
         "replicates": [replicate._asdict() for replicate in problem.replicates],
-        "data_hash": problem.digest(),
-        **environment(where),
+        **problem.digests(),
+        **environment(workforce.here, executor.threads),
     }
     with folder.locked():
         if resume and folder.exists():
@@ -101,45 +97,52 @@ def run(
         folder.write_recipe(recipe)
         write_inputs(folder, problem, notes)
         observer.starting(result, notes)
-        trained: list[Progress] = []
-        tested = []
-        try:
-            for replicate in problem.replicates:
-                learner = learner if replicate == first else problem.learner(replicate)
-                trainer = Trainer(
-                    learner,
-                    recipe.train,
-                    problem.feed(replicate.split, where),
-                    Progress(seed=replicate.seed, split=replicate.split),
-                )
-                try:
-                    tested.append(trainer.fit(folder.replicate(replicate.name, logs), observer))
-                finally:
-                    trained.append(trainer.progress)
-                    if logs is not None:
-                        logs.close()
-                _record(folder, result, trained)
-            if problem.unfitted.cross_validated:
-                write_out_of_fold(folder, problem, [each for each in tested if each is not None])
-            result["status"] = "done"
-        except KeyboardInterrupt:
-            result["status"] = "interrupted"
-            raise
-        except TrainingError as error:
-            result |= {"status": "failed", "error": str(error)}
-            raise TrainingError(f"{error}. The run folder is {folder.path}") from error
-        finally:
-            _record(folder, result, trained)
-            if drawable := [progress for progress in trained if progress.history]:
-                save_curves(
-                    folder.path / "curves.png", f"{recipe.name} on {recipe.data_name}", result["metric"], drawable
-                )
+        todo = [
+            Job(recipe, replicate, folder.path / replicate.name, tensorboard=tensorboard)
+            for replicate in problem.replicates
+        ]
+        _train_all(executor, todo, folder, result)
     return result
+
+
+def _train_all(executor: Executor, jobs: list[Job], folder: RunFolder, result: dict[str, Any]) -> None:
+    """The first failure stops them all."""
+    problem, ended, failure = executor.problem, dict[Job, Outcome](), None
+
+    def in_order() -> list[Outcome]:
+        return [ended[job] for job in jobs if job in ended]
+
+    try:
+        with executor:
+            executor.submit(*jobs)
+            for job, outcome in executor.outcomes():
+                ended[job], failure = outcome, failure or outcome.error
+                _record(folder, result, [each.progress for each in in_order()])
+                if failure:
+                    executor.stop()
+        if failure:
+            raise failure
+        if problem.unfitted.cross_validated:
+            write_out_of_fold(folder, problem, [each.tested for each in in_order() if each.tested is not None])
+        result["status"] = "done"
+    except KeyboardInterrupt:
+        result["status"] = "interrupted"
+        raise
+    except TrainingError as error:
+        result |= {"status": "failed", "error": str(error)}
+        raise TrainingError(f"{error}. The run folder is {folder.path}") from error
+    finally:
+        _record(folder, result, [each.progress for each in in_order()])
+        if drawable := [each.progress for each in in_order() if each.progress.history]:
+            title = f"{problem.recipe.name} on {problem.recipe.data_name}"
+            save_curves(folder.path / "curves.png", title, result["metric"], drawable)
 
 
 def _record(folder: RunFolder, result: dict[str, Any], trained: list[Progress]) -> None:
     summaries = [*result["seeds"], *(each.summary() for each in trained if each.finished)]
-    result["seeds"] = seeds = list({(each["seed"], each["split"]): each for each in summaries}.values())
+    known = {(each["seed"], each["split"]): each for each in summaries}
+    planned = ((each["seed"], each["split"]) for each in result["replicates"])
+    result["seeds"] = seeds = [known[each] for each in planned if each in known]
     result |= {part: _spread(each[part] for each in seeds) for part in ("val", "test")}
     result["trivial"] = {part: _spread(each["trivial"][part] for each in seeds) for part in ("val", "test")}
     folder.write_result(result)

@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from gtricks.hooks import Trick, hookimpl
+from gtricks.hooks import Choices, Range, Trick, hookimpl
 from gtricks.model import BatchNorm, Site
 
 
@@ -20,6 +20,9 @@ class BatchNormalization(Trick):
     """How far each step moves the running statistics."""
     after_convolution: bool | None = None
     """Whether the convolution's result is normalised. Unless set: yes, but for gin as described."""
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"momentum": Range(low=0.01, high=0.3, log=True)}
 
     @hookimpl
     def norm_slot(self, site: Site) -> BatchNorm | None:

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from gtricks import ops
 from gtricks.data import Batch
-from gtricks.hooks import Trick, hookimpl
+from gtricks.hooks import Choices, Range, Trick, hookimpl
 from gtricks.model import Labels, Setup
 
 LARGEST_SCALE = 1000
@@ -36,6 +36,9 @@ class CorrectAndSmooth(Trick):
     """A fixed s."""
     loops: bool = False
     """Whether S is built from A + I."""
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"correct_alpha": Range(low=0.3, high=1.0), "smooth_alpha": Range(low=0.1, high=0.95)}
 
     @hookimpl
     def refine(self, setup: Setup) -> nn.Module | None:

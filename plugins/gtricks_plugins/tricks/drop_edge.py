@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from gtricks import ops
 from gtricks.data import Batch
-from gtricks.hooks import Trick, hookimpl
+from gtricks.hooks import Choices, Range, Trick, hookimpl
 from gtricks.model import RandomBlock, Setup, States
 
 
@@ -21,6 +21,9 @@ class DropEdge(Trick):
 
     rate: float = Field(0.1, ge=0, lt=1)
     """The share that is dropped."""
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"rate": Range(low=0.0, high=0.6)}
 
     @hookimpl
     def check(self, setup: Setup) -> None:

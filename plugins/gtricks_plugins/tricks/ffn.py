@@ -4,7 +4,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from gtricks.data import Batch
-from gtricks.hooks import Trick, hookimpl
+from gtricks.hooks import Choices, Trick, hookimpl
 from gtricks.model import Block, Chain, Site, Skip
 
 
@@ -23,6 +23,9 @@ class FeedForward(Trick):
     """The inner width, as a multiple of the layer's."""
     form: Literal["code", "paper"] = "code"
     """The authors' released code, which made the published figures, or their equation."""
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"expansion": [1, 2, 4]}
 
     @hookimpl
     def after_slot(self, site: Site) -> nn.Module | None:

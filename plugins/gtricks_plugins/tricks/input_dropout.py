@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from gtricks.hooks import Trick, hookimpl
+from gtricks.hooks import Choices, Range, Trick, hookimpl
 from gtricks.model import Dropout
 
 
@@ -16,6 +16,9 @@ class InputDropout(Trick):
 
     rate: float = Field(0.1, ge=0, lt=1)
     """The share that is zeroed."""
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"rate": Range(low=0.0, high=0.7)}
 
     @hookimpl
     def transform_features(self) -> Dropout:

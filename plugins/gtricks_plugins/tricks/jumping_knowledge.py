@@ -6,7 +6,7 @@ from torch import Tensor
 
 from gtricks import ops
 from gtricks.data import Batch
-from gtricks.hooks import Refusal, Trick, hookimpl
+from gtricks.hooks import Choices, Refusal, Trick, hookimpl
 from gtricks.model import Block, Encoding, Setup
 
 
@@ -20,6 +20,9 @@ class JumpingKnowledge(Trick):
 
     mode: Literal["sum", "max", "concat"] = "sum"
     """How the layers' states are joined."""
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"mode": ["sum", "max", "concat"]}
 
     @hookimpl
     def readout(self, setup: Setup) -> Encoding:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from gtricks import ops
 from gtricks.data import Batch
-from gtricks.hooks import Trick, hookimpl
+from gtricks.hooks import Choices, Range, Trick, hookimpl
 from gtricks.model import Block, Encoding, Labels, Output, Setup
 
 
@@ -24,6 +24,9 @@ class LabelInput(Trick):
 
     reveal: float = Field(0.5, gt=0, lt=1)
     """The share of training labels shown at each step; the authors call it the mask rate."""
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"reveal": Range(low=0.1, high=0.9)}
 
     @hookimpl
     def check(self, setup: Setup) -> None:

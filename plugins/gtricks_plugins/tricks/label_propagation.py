@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from gtricks import ops
 from gtricks.data import Batch
-from gtricks.hooks import Trick, hookimpl
+from gtricks.hooks import Choices, Range, Trick, hookimpl
 from gtricks.model import Labels, Setup
 
 
@@ -28,6 +28,9 @@ class LabelPropagation(Trick):
     """How many times they are spread."""
     mix: float = Field(0.5, gt=0, le=1)
     """The share of the spread labels; 1 is label propagation alone."""
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"alpha": Range(low=0.5, high=0.99), "mix": Range(low=0.05, high=1.0)}
 
     @hookimpl
     def refine(self, setup: Setup) -> nn.Module:

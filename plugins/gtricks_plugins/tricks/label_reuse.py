@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import nn
 
 from gtricks.data import Batch
-from gtricks.hooks import Trick, hookimpl
+from gtricks.hooks import Choices, Trick, hookimpl
 from gtricks.model import Labels, Output, Setup
 
 
@@ -24,6 +24,9 @@ class LabelReuse(Trick):
 
     passes: int = Field(1, ge=1, le=16)
     """How many passes follow the first."""
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"passes": [1, 2]}
 
     @hookimpl
     def wrap_prediction(self, setup: Setup) -> nn.Module:

@@ -3,7 +3,7 @@ import math
 from pydantic import Field
 from torch import Tensor, nn
 
-from gtricks.hooks import Trick, hookimpl
+from gtricks.hooks import Choices, Range, Trick, hookimpl
 from gtricks.model import Setup
 
 
@@ -17,6 +17,9 @@ class Loge(Trick):
 
     epsilon: float = Field(1 - math.log(2), gt=0)
     """The default, 1 - ln 2, makes the loss straightest at the decision boundary."""
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"epsilon": Range(low=0.1, high=1.0, log=True)}
 
     @hookimpl
     def transform_loss(self, setup: Setup) -> nn.Module:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gtricks import ops
 from gtricks.data import Batch
-from gtricks.hooks import Trick, hookimpl
+from gtricks.hooks import Choices, Range, Trick, hookimpl
 from gtricks.model import Output, Setup
 
 _FIELDS = ("ncontrast_source", "ncontrast_target", "ncontrast_weight", "ncontrast_rows")
@@ -46,6 +46,10 @@ class NeighborContrast(Trick):
         if self.form == "simplified" and self.temperature != 1:
             raise ValueError("the simplified form has no temperature; set it to 1")
         return self
+
+    def ranges(self) -> dict[str, Choices]:
+        ranges: dict[str, Choices] = {"weight": Range(low=0.1, high=100.0, log=True), "hops": [1, 2, 3, 4]}
+        return ranges if self.form == "simplified" else {**ranges, "temperature": Range(low=0.3, high=2.0, log=True)}
 
     @hookimpl
     def wrap_batches(self, setup: Setup) -> nn.Module:

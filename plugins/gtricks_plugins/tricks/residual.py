@@ -3,7 +3,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 from torch import nn
 
-from gtricks.hooks import Trick, hookimpl
+from gtricks.hooks import Choices, Trick, hookimpl
 from gtricks.model import Site, Skip
 
 
@@ -30,6 +30,9 @@ class Residual(Trick):
         if self.kind == "identity" and self.bias:
             raise ValueError('the identity has no bias; set kind = "linear"')
         return self
+
+    def ranges(self) -> dict[str, Choices]:
+        return {} if self.bias else {"kind": ["identity", "linear"]}
 
     @hookimpl
     def skip_slot(self, site: Site) -> Skip | None:

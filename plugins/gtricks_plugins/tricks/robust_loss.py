@@ -2,7 +2,7 @@ from typing import Literal
 
 from torch import Tensor, nn
 
-from gtricks.hooks import Refusal, Trick, hookimpl
+from gtricks.hooks import Choices, Refusal, Trick, hookimpl
 from gtricks.model import Setup
 
 LARGEST_EXPONENT = 20.0
@@ -22,6 +22,9 @@ class RobustLoss(Trick):
 
     kind: Literal["savage", "sigmoid", "exponential"] = "savage"
     """Which of the three."""
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"kind": ["savage", "sigmoid"]}
 
     @hookimpl
     def transform_loss(self, setup: Setup) -> nn.Module:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from gtricks import ops
 from gtricks.data import Batch, Graphs
-from gtricks.hooks import Refusal, Trick, hookimpl
+from gtricks.hooks import Choices, Refusal, Trick, hookimpl
 from gtricks.model import BatchNorm, Block, Chain, Encoding, Setup
 
 MOST_WORK = 10**13  # steps * the sum over graphs of nodes * (nodes + edges): some minutes on two cores
@@ -38,6 +38,9 @@ class RandomWalkEncoding(Trick):
         if self.form == "paper" and self.width is not None:
             raise ValueError("the paper's form takes no columns of its own, so width cannot be set with it")
         return self
+
+    def ranges(self) -> dict[str, Choices]:
+        return {"steps": [8, 12, 16, 20, 32]}
 
     @hookimpl
     def prepare(self, graphs: Graphs) -> Graphs:
