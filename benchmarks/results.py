@@ -1,6 +1,6 @@
 """Trains what docs/results.md reports, and rewrites that page's tables.
 
-python benchmarks/results.py                   # every table: about an hour on two cores
+python benchmarks/results.py                   # every table: about two hours on two cores
 python benchmarks/results.py nodes --jobs 8    # or a few
 
 Runs are kept in --runs, so a second call goes on where the first stopped.
@@ -41,13 +41,29 @@ LABEL_TRICKS = {
 }
 SIX = ("batch_norm", "dropout", "edge_features", "ffn", "residual", "rwse")
 MOLECULES = {
-    "`gatedgcn_plus` on `nci`": "gatedgcn_plus --seeds 3",
-    "the same without its six tricks": "gatedgcn_plus --seeds 3" + "".join(f" --without {name}" for name in SIX),
+    "`gatedgcn_plus` on `nci`": "gatedgcn_plus --seeds 5",
+    "the same without its six tricks": "gatedgcn_plus --seeds 5" + "".join(f" --without {name}" for name in SIX),
+}
+# Recipe: epochs here, and the published and an independent replication's test mean and deviation in percent.
+GRAPHS = {
+    "gnn_plus/molhiv_gcn": (30, "80.1 ± 1.2", "78.2 ± 1.4"),
+    "gnn_plus/peptides_func_gcn": (50, "72.6 ± 0.7", "71.7 ± 0.1"),
+}
+CLUSTER = "gnn_plus/cluster_gcn --data sbm_cluster --set data.graphs=2400 --set train.epochs=8 --seeds 2"
+TRANSFORMER = {
+    "GCN+, 12 x 82": "gnn_plus/zinc_gcn --set backbone.hidden=82 --set train.epochs=12 --seeds 2",
+    "GPS, 10 x 64": "gnn_plus/zinc_gps --set train.epochs=12 --seeds 2",
+}
+LINKS = {
+    "`link_gcn`": "",
+    "with the three neighbour tricks": "--with adamic_adar --with common_neighbors --with resource_allocation",
+    "with `anchor_distance`": "--with anchor_distance",
 }
 
 
 def spread(scores, digits, sign=""):
-    return f"{statistics.fmean(scores):{sign}.{digits}f} ± {statistics.stdev(scores):.{digits}f}"
+    deviation = f" ± {statistics.stdev(scores):.{digits}f}" if len(scores) > 1 else ""
+    return f"{statistics.fmean(scores):{sign}.{digits}f}{deviation}"
 
 
 def scores(result, part, factor=100):
@@ -86,11 +102,41 @@ def molecules(train):
     runs = {name: train(arguments) for name, arguments in MOLECULES.items()}
     yield "Recipe", "Seeds", "Validation MAE", "Test MAE"
     for name, run in runs.items():
-        yield name, len(run.result()["seeds"]), *(spread(scores(run.result(), part, 1), 3) for part in ("val", "test"))
+        yield name, len(run.result()["seeds"]), *both(run, 3, 1)
+
+
+def both(run, digits, factor=100):
+    return [spread(scores(run.result(), part, factor), digits) for part in ("val", "test")]
+
+
+def graphs(train):
+    runs = {recipe: train(f"{recipe} --set train.epochs={epochs}") for recipe, (epochs, *_) in GRAPHS.items()}
+    yield "Recipe", "Metric", "Seeds", "Epochs", "Best epoch", "Validation", "Test", "Published", "Replicated"
+    for recipe, run in runs.items():
+        (seed,), (epochs, *others) = run.result()["seeds"], GRAPHS[recipe]
+        yield f"`{recipe}`", run.result()["metric"], 1, epochs, seed["best_epoch"], *both(run, 1), *others
+
+
+def cluster(train):
+    runs = {"GCN+, 12 layers": train(CLUSTER), "without `residual`": train(f"{CLUSTER} --without residual")}
+    yield "Model", "Validation", "Test"
+    yield from ((name, *both(run, 1)) for name, run in runs.items())
+
+
+def transformer(train):
+    runs = {name: train(arguments) for name, arguments in TRANSFORMER.items()}
+    yield "Model", "Parameters", "Validation MAE", "Test MAE"
+    yield from ((name, f"{run.result()['parameters']:,}", *both(run, 3, 1)) for name, run in runs.items())
+
+
+def links(train):
+    runs = {name: train(f"link_gcn --data cora --seeds 10 {more}".strip()) for name, more in LINKS.items()}
+    yield "Model", "Validation", "Test"
+    yield from ((name, *both(run, 1)) for name, run in runs.items())
 
 
 def main():
-    tables = {table.__name__: table for table in (nodes, labels, molecules)}
+    tables = {table.__name__: table for table in (nodes, labels, molecules, graphs, cluster, transformer, links)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tables", nargs="*", help=", ".join(tables))
     parser.add_argument("--runs", type=Path, default=Path("runs/results"))

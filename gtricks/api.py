@@ -15,7 +15,7 @@ from gtricks.data import Batch, Batcher
 from gtricks.data.own.geometric import PythonData, as_list, geometric_graphs
 from gtricks.errors import InputError
 from gtricks.model import Model
-from gtricks.model.stack import TrickStack
+from gtricks.model.stack import TrickStack, refusal
 from gtricks.recipe import Overrides, Recipe
 from gtricks.study import ablate, compare, tune
 from gtricks.study.variants import listed
@@ -100,6 +100,9 @@ class Built:
         seed, self._split, _ = problem.replicates[0]
         self._feed = problem.feed(self._split, choose_device(device))
         self._learner = problem.learner(problem.replicates[0]).to(self._feed.device)
+        for name in self._learner.updaters:
+            raise refusal(name, "it acts in gtricks' own optimizer, and a loop of your own has its own")
+        self._learner.fit(lambda: self._feed.training(torch.Generator()))
         self._generator = torch.Generator().manual_seed(seed)
         self.model: Model = self._learner.model
         self.loss: Loss = self._learner.loss

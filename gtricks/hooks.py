@@ -6,6 +6,8 @@ None means "not here". A trick that cannot act raises `Refusal` with the reason.
 
 An *exclusive* hook takes one answer, and a second is an error. Other answers are applied in order of (`phase`, name);
 of wrappers, the first is outermost.
+
+A module that has a method `fit_batches(batches)` is handed the training batches once, before the first step.
 """
 
 from __future__ import annotations
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from gtricks.data import Graphs
-    from gtricks.model import Encoding, Setup, Site, Skip
+    from gtricks.model import Encoding, Setup, Site, Skip, Updater
 
 __all__ = ["Choices", "Range", "Refusal", "Trick", "hookimpl"]
 
@@ -101,7 +103,7 @@ def skip_slot(site: Site) -> Skip | None:
 
 @hookspec
 def after_slot(site: Site) -> nn.Module | None:
-    """A module at the end of the layer."""
+    """A module at the end of the layer. A `Skip` is called as `module(x, batch, input)`, with the layer's input."""
 
 
 @hookspec
@@ -119,6 +121,11 @@ def readout(setup: Setup) -> Encoding | None:
     """Exclusive. `module(states, batch)` makes the head's input from the list of every layer's node states."""
 
 
+@hookspec
+def encode_rows(site: Site) -> nn.Module | None:
+    """A summand of the head's input: `module(batch)` is [rows, site.width], for each graph, node or `batch.pairs`."""
+
+
 # Loss
 
 
@@ -127,6 +134,7 @@ def transform_loss(setup: Setup) -> nn.Module | None:
     """`module(losses)` changes each example's loss before the mean is taken.
 
     If its `forward` has a parameter `y`, that gets the labels, of the same shape; unknown ones are 0, and do not count.
+    One named `known` gets which they are.
     """
 
 
@@ -165,3 +173,8 @@ def wrap_batches(setup: Setup) -> nn.Module | None:
 
     If it changes their number, `module.count(usual)` must say to how many, for the learning-rate schedule.
     """
+
+
+@hookspec
+def update(setup: Setup) -> Updater | None:
+    """Joins the update after each step: it may update some weights itself, or keep other weights to validate."""

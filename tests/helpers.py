@@ -49,6 +49,9 @@ def toy_recipe(backbone="gatedgcn", tricks=SIX, settings=(), data=None, extra=No
         "backbone.hidden=12",
         "train.epochs=3",
         "train.batch_size=16",
+        "train.lr=1e-3",
+        "train.weight_decay=1e-5",
+        *["tricks.batch_norm=true"] * ("batch_norm" in tricks),
         f"backbone.name={backbone}",
     ]
     changes = Overrides(

@@ -16,14 +16,16 @@ TRICKS, BACKBONES = (
 )
 SOURCES = {"graph": Toy, "node": Communities}
 LABEL_TRICKS = {"label_input", "label_reuse", "label_propagation", "correct_and_smooth"}
+LINK_TRICKS = {"adamic_adar", "anchor_distance", "common_neighbors", "resource_allocation"}
 
 
 def refusal_is_due(trick, backbone, level, task):
     return (
         (trick in LABEL_TRICKS and level == "graph")
-        or (trick in {"loge", "robust_loss", "correct_and_smooth"} and task == "regression")
+        or (trick in {"loge", "robust_loss", "correct_and_smooth", "class_weights"} and task == "regression")
         or (trick in {"label_input", "label_reuse", "drop_edge", "self_loops", "edge_features"} and backbone == "mlp")
         or (trick, backbone) in {("edge_features", "sage"), ("self_loops", "gcn"), ("self_loops", "gat")}
+        or trick in {*LINK_TRICKS, "fingerprints"}
         or (trick == "symmetric_attention" and backbone != "gat")
     )
 
@@ -49,6 +51,7 @@ def moved(batch, device):
         *map(fields, (batch.node, batch.edge, batch.graph)),
         batch.y.to(device),
         fields(batch.real),
+        largest=batch.largest,
     )
 
 
@@ -57,7 +60,7 @@ def after_two_steps(recipe, data):
     for number in range(2):
         assert trainer.step(first_batch(trainer), number).isfinite()
     whole = batch_of(data, range(len(data.graphs))).replace(y=trainer.feed._visible)
-    with torch.no_grad():
+    with torch.no_grad(), trainer.learner.evaluating():
         predictions = trainer.learner.eval().model.predict(whole)
     assert predictions.isfinite().all()
     return predictions

@@ -8,17 +8,23 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from gtricks.data import Batch, Batcher, Dataset, Graphs, Inputs, Shapes, Source, Split
+from gtricks.data import ATOM_INPUTS, BOND_INPUTS, Batch, Batcher, Dataset, Graphs, Inputs, Shapes, Source, Split
 from gtricks.data.layout import Level, TaskKind
+from gtricks.data.links import Links, link_shapes
 from gtricks.hooks import Trick
 from gtricks.model import Backbone, Encoder, Head
 from gtricks.model.stack import TrickStack
 from gtricks.recipe import Recipe, Training
 from gtricks.train import Learner, Progress
-from gtricks.train.feed import Feed
 from gtricks.train.loop import Trainer
+from gtricks.train.problem import feed_for
 
 _CPU = torch.device("cpu")
+
+
+def _grandparents(tree: Tensor) -> Tensor:
+    children, parents = tree[:, tree[1] > 0]
+    return torch.stack([children, tree[1, parents - 1]])
 
 
 class Trees(Source):
@@ -27,6 +33,8 @@ class Trees(Source):
     level: Level = "graph"
     task: TaskKind = "regression"
     count: int = 60
+    molecules: bool = False
+    triangles: bool = False  # with an edge from each node to its grandparent too
 
     def shapes(self) -> Shapes:
         outputs = {"regression": 1, "binary": 1, "multilabel": 2, "multiclass": 3}[self.task]
@@ -34,8 +42,8 @@ class Trees(Source):
             level=self.level,
             task=self.task,
             outputs=outputs,
-            node=Inputs(codes=(3, 2), values=2),
-            edge=Inputs(codes=(2,)),
+            node=Inputs(codes=ATOM_INPUTS.codes if self.molecules else (3, 2), values=2),
+            edge=BOND_INPUTS if self.molecules else Inputs(codes=(2,)),
         )
 
     def files(self) -> list[Path] | None:
@@ -49,11 +57,16 @@ class Trees(Source):
     def _drawn(self) -> Dataset:
         sizes = torch.randint(1, 9, (self.count,)).tolist()
         trees = [torch.stack([torch.arange(1, n), (torch.rand(n - 1) * torch.arange(1, n)).long()]) for n in sizes]
+        if self.triangles:
+            trees = [torch.cat([tree, _grandparents(tree)], dim=1) for tree in trees]
         codes = torch.stack([torch.randint(top, (sum(sizes),)) for top in (3, 2)], dim=1)
         node, edge = (
             {"codes": codes, "values": torch.randn(sum(sizes), 2)},
-            {"codes": torch.randint(2, (2 * (sum(sizes) - self.count), 1))},
+            {"codes": torch.randint(2, (2 * sum(tree.shape[1] for tree in trees), 1))},
         )
+        if self.molecules:  # carbon, nitrogen and oxygen, without charges, and single bonds
+            node["codes"] = torch.tensor([5, 0, 0, 5, 0, 0, 2, 0, 0]) + codes[:, :1] * (torch.arange(9) == 0)
+            edge["codes"] = edge["codes"].new_zeros(len(edge["codes"]), 3)
         graphs = Graphs.pack(sizes, [torch.cat([tree, tree.flip(0)], 1) for tree in trees], node, edge)
         colours = torch.eye(3)[codes[:, 0]]
         counts = (
@@ -78,9 +91,10 @@ class Bench:
     source: Trees
     headless: bool = False  # the last layer gives the logits, so that the width changes
     given: Dataset | None = None  # in place of the source's
+    links: Links | None = None
 
     def __str__(self) -> str:
-        return f"{self.backbone_name}, {self.source.task} on {self.source.level}s{', with no head' * self.headless}"
+        return f"{self.backbone_name}, {self.shapes.task} on {self.shapes.level}s{', with no head' * self.headless}"
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -89,12 +103,26 @@ class Bench:
             Training.model_validate({"lr": 0.02, "batch_size": 13, "warmup": 0.0}),
         )
         return Recipe(
-            "check", "", "trees", self.source, self.backbone_name, self.backbone, Encoder(), head, self.tricks, train
+            "check",
+            "",
+            "trees",
+            self.source,
+            self.backbone_name,
+            self.backbone,
+            Encoder(),
+            head,
+            self.tricks,
+            train,
+            links=self.links,
         )
 
     @cached_property
+    def shapes(self) -> Shapes:
+        return link_shapes(self.source.shapes()) if self.links else self.source.shapes()
+
+    @cached_property
     def raw(self) -> Dataset:
-        return self.given or self.source.read()
+        return self.given or (self.recipe.dataset() if self.links else self.source.read())
 
     @cached_property
     def data(self) -> Dataset:
@@ -102,14 +130,14 @@ class Bench:
 
     @cached_property
     def batcher(self) -> Batcher:
-        return Batcher(self.data.graphs, self.source.level, _CPU)
+        return Batcher(self.data.graphs, self.shapes.level, _CPU)
 
     def learner(self) -> Learner:
-        return Learner(self.recipe, self.source.shapes())
+        return Learner(self.recipe, self.shapes)
 
     def trainer(self) -> Trainer:
         learner = self.learner()
-        feed = Feed(self.batcher, self.data, self.data.splits[0], self.source.shapes(), self.recipe.train)
+        feed = feed_for(self.batcher, self.data, self.data.splits[0], self.shapes, self.recipe.train, self.links)
         return Trainer(learner, self.recipe.train, feed, Progress(seed=0, split=0))
 
     def batch(self, trainer: Trainer, number: int, *, padded: bool = False) -> Batch:
@@ -125,9 +153,12 @@ class Bench:
     def evaluation(self, size: int | None = None) -> list[Batch]:
         """Every graph, with the training labels."""
         train, count = self.data.splits[0].train, len(self.data.graphs)
+        if self.data.pairs is not None:
+            return [batch for batch, _ in self.batcher.with_pairs(torch.arange(count), size or count, self.data.pairs)]
         y = torch.full_like(self.data.y, torch.nan).index_copy_(0, train, self.data.y[train])
         return list(self.batcher.batches(torch.arange(count), size or count, y))
 
     @torch.no_grad()
     def predict(self, learner: Learner, size: int | None = None) -> Tensor:
-        return torch.cat([learner.eval().model.predict(batch) for batch in self.evaluation(size)])
+        with learner.evaluating():
+            return torch.cat([learner.eval().model.predict(batch) for batch in self.evaluation(size)])

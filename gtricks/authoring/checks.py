@@ -40,9 +40,7 @@ def _gradients(trainer: Trainer, batch: Batch, number: int) -> dict[str, Tensor]
 def shapes(bench: Bench, _: Bench) -> bool:
     """Training must run and stay finite. A module must keep the rows, and give `site.width` or its declared width."""
     predictions = _outcome(bench)
-    return predictions.shape == (len(bench.data.y), bench.source.shapes().outputs) and bool(
-        predictions.isfinite().all()
-    )
+    return predictions.shape == (len(bench.data.y), bench.shapes.outputs) and bool(predictions.isfinite().all())
 
 
 def effect(bench: Bench, without: Bench) -> bool:
@@ -89,7 +87,7 @@ def independence(bench: Bench, _: Bench) -> bool:
 
 def node_order(bench: Bench, _: Bench) -> bool:
     """Renumbering the nodes changes the answer. Use neither a node's row number nor the order of its edges."""
-    data, graphs, on_nodes = bench.raw, bench.raw.graphs, bench.source.level == "node"
+    data, graphs, on_nodes = bench.raw, bench.raw.graphs, bench.shapes.level == "node"
     order = (graphs.owners + torch.rand(graphs.num_nodes, generator=torch.Generator().manual_seed(0)) / 2).argsort()
     places = order.argsort()
     moved = replace(graphs, node={name: rows[order] for name, rows in graphs.node.items()})
@@ -99,6 +97,8 @@ def node_order(bench: Bench, _: Bench) -> bool:
             places[graphs.edge_index].flip(1), {name: rows.flip(0) for name, rows in graphs.edge.items()}
         ),
     )
+    if data.pairs is not None:
+        data = replace(data, pairs=places[data.pairs])
     if on_nodes:
         data = replace(data, y=data.y[order], splits=[Split(*(places[rows] for rows in data.splits[0]))])
     learner = bench.train().learner
@@ -168,7 +168,8 @@ def resume(bench: Bench, _: Bench) -> bool:
             safetensors.torch.save({name: each.clone().contiguous() for name, each in module.state_dict().items()})
         )
 
-    loaded.model.load_state_dict(stored(whole.learner.model))
+    with whole.learner.evaluating():
+        loaded.model.load_state_dict(stored(whole.learner.model))
     resumed.learner.load_state_dict(stored(whole.learner))
     for name, value in resumed.optimizer.state.items():
         value.copy_(whole.optimizer.state[name])

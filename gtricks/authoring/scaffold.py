@@ -70,8 +70,12 @@ def _trick_source(title: str, hook: str, template: dict[str, Any]) -> str:
     if "forward" in template:
         linear = template.get("linear", False)
         body = "super().__init__()\nself.strength = strength" + "\nself.linear = nn.Linear(1, width)" * linear
-        methods = _method("__init__", "strength" + ", width" * linear, body), _method("forward", *template["forward"])
-        code += "\n\n\nclass Effect(nn.Module):\n" + "\n\n".join(methods)
+        methods: tuple[str, ...] = (
+            _method("__init__", "strength" + ", width" * linear, body),
+            _method("forward", *template["forward"]),
+        )
+        methods = (*methods, *(_method(name, *parts) for name, parts in template.get("methods", {}).items()))
+        code += f"\n\n\nclass Effect({template.get('base', 'nn.Module')}):\n" + "\n\n".join(methods)
     libraries = [
         *["import torch"] * ("torch." in code),
         "from pydantic import Field",

@@ -6,13 +6,14 @@ import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 import torch
 
 from gtricks.authoring.bench import Bench, Trees
 from gtricks.authoring.checks import CHECKS
-from gtricks.data.layout import Level, TaskKind
+from gtricks.data.layout import TaskKind
+from gtricks.data.links import Links
 from gtricks.errors import InputError, suggestion
 from gtricks.hooks import Trick
 from gtricks.model.stack import TrickStack
@@ -28,7 +29,7 @@ class Verdict(NamedTuple):
 
 def _benches(tricks: Mapping[str, Trick], registry: Registry) -> Iterator[Bench]:
     built_in = [entry.name for entry in registry.entries("backbone") if entry.package == "gtricks"]
-    backbones = {name: registry.load("backbone", name)[0](layers=3, hidden=10) for name in built_in}
+    backbones = {name: registry.load("backbone", name)[0](layers=3, hidden=12) for name in built_in}
     shipped = load_recipe("gatedgcn_plus").tricks  # its edge encoder, so that the slots of edges are tried too
     edges = {
         name: shipped[name]
@@ -36,22 +37,27 @@ def _benches(tricks: Mapping[str, Trick], registry: Registry) -> Iterator[Bench]
         if name not in TrickStack(shipped).implementing("prepare")
     }
     tasks: tuple[TaskKind, ...] = ("multiclass", "regression", "binary", "multilabel")
-    for task, level, headless in itertools.product(tasks, get_args(Level), (False, True)):
+    for task, level, headless in itertools.product(tasks, ("graph", "node"), (False, True)):
         for name, backbone in backbones.items():
+            stack = {**(edges if backbone.updates_edges() else {}), **tricks}
             yield Bench(
-                {**(edges if backbone.updates_edges() else {}), **tricks},
-                name,
-                backbone,
-                Trees(level=level, task=task, count=30),
-                headless,
+                stack, name, backbone, Trees.model_validate({"level": level, "task": task, "count": 30}), headless
             )
 
 
-def _accepted(benches: Iterable[Bench]) -> tuple[list[Bench], list[Bench]]:
+def _special(benches: list[Bench]) -> Iterator[list[Bench]]:
+    """For a trick that takes none of the usual data: molecules, then links. Trees lack shared neighbours."""
+    yield [replace(each, source=each.source.model_copy(update={"molecules": True})) for each in benches]
+    rings = Trees(level="node", count=30, triangles=True)
+    yield [replace(each, source=rings, links=Links()) for each in benches if not each.headless]
+
+
+def _accepted(benches: list[Bench]) -> tuple[list[Bench], list[Bench]]:
     """Every backbone and every task at each level; and of those, two for each level to look at closely."""
     broad: dict[Any, Bench] = {}
     refusal = None
-    for bench in benches:
+    kinds = itertools.takewhile(lambda _: not broad, itertools.chain([benches], _special(benches)))
+    for bench in itertools.chain.from_iterable(kinds):
         keys = [(bench.source.level, bench.headless, each) for each in (bench.backbone_name, bench.source.task)]
         if all(key in broad for key in keys) or (bench.headless and keys[1] in broad):
             continue
@@ -68,7 +74,7 @@ def _accepted(benches: Iterable[Bench]) -> tuple[list[Bench], list[Bench]]:
     every = list(dict.fromkeys(broad.values()))
     return every, [
         bench
-        for level in get_args(Level)
+        for level in ("graph", "node")
         for bench in [each for each in every if each.source.level == level][1::2][:2] or every[:1]
     ]
 
@@ -106,7 +112,7 @@ def check_trick(
     tricks = {name: subject, **{other: load_trick(registry, other, {}) for other in subject.requires}}
     verdicts: list[Verdict] = []
     with torch.random.fork_rng(devices=[]):
-        every, few = _accepted(_benches(tricks, registry))
+        every, few = _accepted(list(_benches(tricks, registry)))
         for check in CHECKS:
             failed = {each.check for each in verdicts if each.result == "failed"}
             if "shapes" in failed:

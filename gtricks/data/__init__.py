@@ -2,13 +2,14 @@
 
 from gtricks.data.batch import Batch, Batcher
 from gtricks.data.dataset import Dataset, Source
-from gtricks.data.download import fetch
+from gtricks.data.download import fetch, fetch_folders
 from gtricks.data.graphs import Graphs
 from gtricks.data.layout import Inputs, Layout, Rows, Shapes, Target
-from gtricks.data.molecules import ATOM_INPUTS, BOND_INPUTS, molecule_graphs, scaffold
+from gtricks.data.molecules import ATOM_INPUTS, BOND_INPUTS, molecule_graphs, molecules_of, parse_smiles, scaffold
 from gtricks.data.pickles import load_pickle
+from gtricks.data.published import dealt_graphs, official_parts
 from gtricks.data.single import one_graph
-from gtricks.data.splits import Split, as_split, deal
+from gtricks.data.splits import Split, Splitting, as_split, deal
 
 __all__ = [
     "ATOM_INPUTS",
@@ -23,12 +24,18 @@ __all__ = [
     "Shapes",
     "Source",
     "Split",
+    "Splitting",
     "Target",
     "as_split",
     "deal",
+    "dealt_graphs",
     "fetch",
+    "fetch_folders",
     "load_pickle",
     "molecule_graphs",
+    "molecules_of",
+    "official_parts",
     "one_graph",
+    "parse_smiles",
     "scaffold",
 ]

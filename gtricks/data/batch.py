@@ -15,6 +15,16 @@ _NODES_IN_EVALUATION = {"cpu": 2000}  # a batch whose states stay in the cache
 _NODES_ON_A_GPU = 50_000
 
 
+class Size:
+    """A count that differs from batch to batch. A bare number would ask for a new recording of every fused block."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def words(self) -> tuple[list[int], None]:
+        return [self.count], None
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """Some graphs as one. Treat it as read-only, and `replace` what should differ."""
@@ -28,6 +38,8 @@ class Batch:
     real: Fields | None = None  # if padded: which node, edge and graph rows are not padding
     bounds: Tensor | None = None  # like y: 1 where the truth is at least y, -1 where it is at most y, else 0
     carry: dict[str, Any] = field(default_factory=dict)  # state from layer to layer; empty at the start of each pass
+    pairs: Tensor | None = None  # if the targets are links: the nodes of each row of y, [rows, 2]
+    largest: Size | None = None  # the nodes of its largest graph, if that is known without asking the device
 
     @property
     def num_nodes(self) -> int:
@@ -69,15 +81,43 @@ class Batcher:
     @torch.no_grad()
     def apply(self, function: Callable[[Batch], Tensor], ids: Tensor, y: Tensor) -> Tensor:
         """The function's rows for the graphs `ids`, on the host."""
+        return torch.cat([function(batch) for batch in self.batches(ids, self._size_in_evaluation(ids), y)]).cpu()
+
+    def _size_in_evaluation(self, ids: Tensor) -> int:
         room = _NODES_IN_EVALUATION.get(self.device.type, _NODES_ON_A_GPU)
-        size = min(max(1, room * self._sizes.shape[1] // max(int(self._firsts[0, -1]), 1)), len(ids))
-        return torch.cat([function(batch) for batch in self.batches(ids, size, y)]).cpu()
+        return min(max(1, room * self._sizes.shape[1] // max(int(self._firsts[0, -1]), 1)), len(ids))
+
+    def _owners(self, nodes: Tensor) -> Tensor:
+        return torch.searchsorted(self._firsts[0], nodes.contiguous(), right=True) - 1
+
+    @torch.no_grad()
+    def apply_to_pairs(self, function: Callable[[Batch], Tensor], pairs: Tensor) -> Tensor:
+        """The function's rows for `pairs` [count, 2], on the host."""
+        ids = self._owners(pairs[:, 0]).unique()
+        parts = [(function(batch), rows) for batch, rows in self.with_pairs(ids, self._size_in_evaluation(ids), pairs)]
+        outputs, rows = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
+        return torch.empty_like(outputs).index_copy_(0, rows, outputs)
+
+    def with_pairs(self, ids: Tensor, size: int, pairs: Tensor) -> Iterator[tuple[Batch, Tensor]]:
+        """Batches of the graphs `ids`, without labels, and which of the pairs each one has."""
+        sizes, numbers = self._sizes[0, ids], torch.arange(len(ids))
+        starts = sizes.cumsum(0) - sizes
+        shifts = starts - starts[numbers // size * size] - self._firsts[0, ids]
+        places = torch.zeros_like(self._sizes[0]).index_copy_(0, ids, numbers)[self._owners(pairs[:, 0])]
+        groups = (
+            (places // size)
+            .argsort(stable=True)
+            .split((places // size).bincount(minlength=-(-len(ids) // size)).tolist())
+        )
+        unlabelled = torch.empty(int(self._firsts[0, -1]), 0, device=self.device)
+        for batch, rows in zip(self.batches(ids, size, unlabelled), groups, strict=True):
+            yield batch.replace(pairs=(pairs[rows] + shifts[places[rows], None]).to(self.device)), rows
 
     def locate(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The graphs that hold these labelled rows, and the rows' places among the outputs for those graphs."""
         if self.level == "graph":
             return rows, torch.arange(len(rows))
-        graphs, owners = (torch.searchsorted(self._firsts[0], rows, right=True) - 1).unique(return_inverse=True)
+        graphs, owners = self._owners(rows).unique(return_inverse=True)
         sizes = self._sizes[0, graphs]
         return graphs, rows + (sizes.cumsum(0) - sizes - self._firsts[0, graphs])[owners]
 
@@ -106,13 +146,14 @@ class Batcher:
         # Adding its graph's shift to a row of the batch gives the row in the packed tensors.
         shifts = self._firsts[:, chosen] - sizes.cumsum(2) + sizes
         plan = torch.cat([chosen[None], real[None], sizes, shifts]).transpose(0, 1).to(self.device)
-        for index, (nodes, edges) in enumerate(sizes.sum(2).T.tolist()):
-            yield self._gather(
-                plan[index, :, : slots if padded else len(ids) - index * size], nodes, edges, y, bounds, padded
-            )
+        for index, (nodes, edges, largest) in enumerate(torch.cat([sizes.sum(2), sizes[:1].amax(2)]).T.tolist()):
+            own = plan[index, :, : slots if padded else len(ids) - index * size]
+            yield self._gather(own, (nodes, edges, largest), y, bounds, padded)
 
-    def _gather(self, plan: Tensor, nodes: int, edges: int, y: Tensor, bounds: Tensor | None, padded: bool) -> Batch:
-        graphs = self._graphs
+    def _gather(
+        self, plan: Tensor, counts: tuple[int, int, int], y: Tensor, bounds: Tensor | None, padded: bool
+    ) -> Batch:
+        graphs, (nodes, edges, largest) = self._graphs, counts
         ids, real, node_counts, edge_counts, node_shifts, edge_shifts = plan.unbind()
         node_numbers = torch.arange(nodes, device=self.device)
         node_owner = torch.repeat_interleave(node_counts, output_size=nodes)
@@ -145,4 +186,5 @@ class Batcher:
             y,
             masks,
             None if bounds is None else bounds[ids],
+            largest=Size(largest),
         )

@@ -12,6 +12,7 @@ from torch import Tensor
 from gtricks.data.graphs import Graphs
 from gtricks.data.layout import Layout, Shapes
 from gtricks.data.splits import Split
+from gtricks.errors import InputError
 from gtricks.options import Options
 
 Note = tuple[str, str]  # a heading such as "left out", and a line of text
@@ -26,13 +27,15 @@ class Dataset:
     layout: Layout | None = None  # follows from the source's shapes unless given
     bounds: Tensor | None = None  # like y: 1 where the truth is at least y, -1 where it is at most y, else 0
     keys: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # columns that say which row is which
+    pairs: Tensor | None = None  # if the rows are links: their ends, [rows, 2]
 
     def check(self, shapes: Shapes) -> None:
         """Raises ValueError if the contents are not what the shapes promise."""
         rows = len(self.graphs) if shapes.level == "graph" else self.graphs.num_nodes
-        if self.y.shape != (rows, 1 if shapes.task == "multiclass" else shapes.outputs):
+        # A sequence has all its tokens, and those outside the vocabulary have numbers beyond it.
+        if self.y[:, : shapes.columns if shapes.task == "sequence" else None].shape != (rows, shapes.columns):
             raise ValueError(f"the labels have shape {list(self.y.shape)}, for {rows} {shapes.level}s")
-        classes = {"regression": None, "multiclass": shapes.outputs}.get(shapes.task, 2)
+        classes = {"regression": None, "sequence": None, "multiclass": shapes.outputs}.get(shapes.task, 2)
         if classes and not torch.isin(self.y.nan_to_num(), torch.arange(classes)).all():
             raise ValueError(f"a label is not a whole number from 0 to {classes - 1}")
         for level, inputs in (("node", shapes.node), ("edge", shapes.edge)):
@@ -52,6 +55,8 @@ class Source(Options):
 
     libraries: ClassVar[tuple[str, ...]] = ()
     """Packages whose version can change what `read` returns."""
+    features_reveal_edges: ClassVar[bool] = False
+    """As a degree does. Its links then cannot be predicted fairly."""
 
     @abstractmethod
     def shapes(self) -> Shapes | None:
@@ -63,3 +68,13 @@ class Source(Options):
 
     @abstractmethod
     def read(self) -> Dataset: ...
+
+    def for_links(self) -> "Source":
+        """The source to read if only its graphs are needed."""
+        shapes = self.shapes()
+        if shapes is None or shapes.level != "node" or self.features_reveal_edges:
+            raise InputError(
+                "the recipe has [links], which needs a graph folder or a data set with targets on nodes whose "
+                "features do not give its edges away"
+            )
+        return self

@@ -64,8 +64,9 @@ class Graphs:
         order = edge_index[1].argsort(stable=True)
         return replace(self, edge_index=edge_index[:, order], edge={name: rows[order] for name, rows in edge.items()})
 
-    def with_fields(self, node: Fields | None = None, edge: Fields | None = None) -> Self:
-        return replace(self, node={**self.node, **(node or {})}, edge={**self.edge, **(edge or {})})
+    def with_fields(self, node: Fields | None = None, edge: Fields | None = None, graph: Fields | None = None) -> Self:
+        added = zip(LEVELS, (node, edge, graph), strict=True)
+        return replace(self, **{level: {**getattr(self, level), **(fields or {})} for level, fields in added})  # type: ignore[arg-type]
 
     def __len__(self) -> int:
         return len(self.node_ptr) - 1

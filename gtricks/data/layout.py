@@ -14,8 +14,8 @@ from gtricks.data.graphs import LEVELS, Graphs
 from gtricks.options import Options
 
 TaskKind = Literal["regression", "binary", "multilabel", "multiclass"]
-Level = Literal["graph", "node"]
-Rows = Literal["node", "edge", "graph"]
+Level = Literal["graph", "node", "link"]
+Rows = Literal["node", "edge", "graph", "link"]
 MOST_WHOLE_CLASSES = 20  # more distinct whole numbers than this are amounts
 
 
@@ -28,6 +28,8 @@ class Inputs(Options):
     """How many columns `values` has."""
     last_is_unknown: bool = False
     """Whether each column's last code may never occur in training, so that its embedding should start at zero."""
+    unit_normal: bool = False
+    """Whether the embeddings of several columns start as N(0, 1), as that of one does."""
 
 
 class Shapes(Options):
@@ -35,20 +37,29 @@ class Shapes(Options):
 
     level: Level = "graph"
     """What the targets belong to."""
-    task: TaskKind
+    task: TaskKind | Literal["sequence"]
     outputs: int = 1
-    """Targets, or classes if the task is multiclass."""
+    """Targets; classes if the task is multiclass; for a sequence, positions times tokens."""
+    positions: int = 1
+    """Of a sequence. Its last two tokens are "unknown" and "end"."""
     metric: str | None = None
     """The benchmark's own, if it has one."""
     node: Inputs = Inputs()
     edge: Inputs = Inputs()
     weighted: bool = False
     """Whether edges have a `weight`."""
+    directed: bool = False
+    """For links: whether the order of a pair matters."""
     degrees: tuple[int, ...] = ()
     """How many training nodes have 0, 1, ... entering edges; only for a backbone that needs it."""
     target_mean: tuple[float, ...] = ()
     target_scale: tuple[float, ...] = ()
     """If given, the model is trained on (y - mean) / scale."""
+
+    @property
+    def columns(self) -> int:
+        """Of the labels that the model is trained on."""
+        return self.positions if self.task in ("multiclass", "sequence") else self.outputs
 
 
 class Target(Options):
@@ -103,7 +114,10 @@ class Layout(Options):
         """With what the training rows alone say: means, deviations, and the categories that occur."""
         given, columns = self.given, []
         chosen = torch.zeros(len(y), dtype=torch.bool).index_fill_(0, train, True)
-        nodes = chosen if given.level == "node" else chosen[graphs.owners]
+        if given.level == "link":  # every node is trained on
+            nodes = torch.ones(graphs.num_nodes, dtype=torch.bool)
+        else:
+            nodes = chosen if given.level == "node" else chosen[graphs.owners]
         if degrees:
             entering = graphs.edge_index[1].bincount(minlength=graphs.num_nodes)
             given = given.model_copy(update={"degrees": tuple(entering[nodes].bincount().tolist())})
@@ -145,7 +159,10 @@ class Layout(Options):
             sizes = [len(column.categories) + 1 for rows in levels for column in self._columns(rows, coded=True)]
             values = sum(1 + column.gaps for rows in levels for column in self._columns(rows, coded=False))
             inputs[name] = Inputs(
-                codes=(*ready.codes, *sizes), values=ready.values + values, last_is_unknown=bool(sizes)
+                codes=(*ready.codes, *sizes),
+                values=ready.values + values,
+                last_is_unknown=bool(sizes),
+                unit_normal=ready.unit_normal,
             )
         return self.given.model_copy(update=inputs)
 

@@ -27,12 +27,13 @@ def tensors_of(data: Dataset) -> dict[str, Tensor]:
         for index, split in enumerate(data.splits)
         for name, rows in split._asdict().items()
     }
-    return {**data.graphs.tensors(), "y": data.y, **splits, **({} if data.bounds is None else {"bounds": data.bounds})}
+    rare = {name: rows for name, rows in (("bounds", data.bounds), ("pairs", data.pairs)) if rows is not None}
+    return {**data.graphs.tensors(), "y": data.y, **splits, **rare}
 
 
-def _numbered_layout(shapes: Shapes) -> Layout:
+def numbered_layout(shapes: Shapes) -> Layout:
     classes = tuple(map(str, range({"regression": 0, "multiclass": shapes.outputs}.get(shapes.task, 2))))
-    count = 1 if shapes.task == "multiclass" else shapes.outputs
+    count = shapes.columns
     targets = tuple(Target(name="y" if count == 1 else f"y{index}", classes=classes) for index in range(count))
     return Layout(source="named", given=shapes, targets=targets)
 
@@ -47,7 +48,7 @@ def _read(source: Source) -> Dataset:
     except _DAMAGE as error:
         where = os.path.commonpath(paths) if (paths := source.files()) else type(source).__name__
         raise InputError(f"{where} does not hold the data that is due ({error}); replace or delete it") from error
-    return replace(data, layout=data.layout or _numbered_layout(shapes))
+    return replace(data, layout=data.layout or numbered_layout(shapes))
 
 
 def load_dataset(source: Source) -> Dataset:

@@ -1,7 +1,8 @@
 """Molecules as graphs of heavy atoms, with the Open Graph Benchmark's atom and bond codes."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -140,6 +141,31 @@ def molecule_graphs(molecules: Sequence[Molecule]) -> Graphs:
     )
     codes = _coded(bonds[:, 2:], _BOND_VALUES, BOND_INPUTS)
     return nodes.with_edges(torch.cat([ends, ends.flip(0)], dim=1), {"codes": codes.repeat(2, 1)})
+
+
+def molecules_of(graphs: Graphs) -> Iterator[Molecule]:
+    """Back from the codes, without stereochemistry or isotopes. Call it inside `rdBase.BlockLogs()`."""
+    from rdkit import Chem
+
+    kinds = [*map(Chem.BondType.values.get, _BOND_VALUES[0]), Chem.BondType.DATIVE]
+    checks = Chem.SANITIZE_SYMMRINGS | Chem.SANITIZE_SETCONJUGATION | Chem.SANITIZE_SETHYBRIDIZATION
+    starts, bonds = graphs.node_ptr.tolist(), torch.cat([graphs.edge_index.T, graphs.edge["codes"][:, :1]], dim=1)
+    for (low, high), own in zip(itertools.pairwise(starts), bonds.split(graphs.edge_ptr.diff().tolist()), strict=True):
+        molecule = Chem.RWMol()
+        for element, _, _, charge, hydrogens, radicals, _, aromatic, *_ in graphs.node["codes"][low:high].tolist():
+            atom = Chem.Atom((element + 1) % ATOM_INPUTS.codes[0])
+            atom.SetFormalCharge(charge - 5)
+            atom.SetNumExplicitHs(hydrogens)
+            atom.SetNoImplicit(True)
+            atom.SetNumRadicalElectrons(radicals)
+            atom.SetIsAromatic(bool(aromatic))
+            molecule.AddAtom(atom)
+        for source, target, kind in own.tolist():
+            if source < target:
+                molecule.AddBond(source - low, target - low, kinds[kind])
+        molecule.UpdatePropertyCache(strict=False)
+        Chem.SanitizeMol(molecule, checks)
+        yield molecule.GetMol()
 
 
 def scaffold(molecule: Molecule) -> str:

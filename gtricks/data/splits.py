@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from gtricks.errors import InputError
 from gtricks.options import Options
 
 
@@ -21,7 +22,7 @@ class Split(NamedTuple):
 
 
 class Splitting(Options):
-    """The keys of [data] that say how users' own rows are split."""
+    """The keys of [data] that say how rows without an official split are split."""
 
     split: Literal["column", "scaffold", "stratified", "random"] | None = None
     """Unless set: the data's own split if it has one, else by scaffold for molecules and stratified for classes."""
@@ -31,12 +32,19 @@ class Splitting(Options):
     """Cross-validation: each fold is the test set once, and a tenth of the rest validates."""
     split_seed: int = Field(default=0, ge=0, le=10**6)
 
+    @staticmethod
+    def check_fractions(fractions: list[float] | None) -> None:
+        if fractions and (abs(sum(fractions) - 1) > 1e-6 or min(fractions[:2]) <= 0 or fractions[2] < 0):
+            raise ValueError("fractions must add up to 1, with some for train and for val, such as [0.8, 0.1, 0.1]")
+
+    def refuse_beside_links(self, *more: str) -> None:
+        for key in (*Splitting.model_fields, *more):
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise InputError(f"data.{key} does not go with [links], where the edges are the target and are split")
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.fractions and (
-            abs(sum(self.fractions) - 1) > 1e-6 or min(self.fractions[:2]) <= 0 or self.fractions[2] < 0
-        ):
-            raise ValueError("fractions must add up to 1, with some for train and for val, such as [0.8, 0.1, 0.1]")
+        self.check_fractions(self.fractions)
         if self.fractions and self.folds:
             raise ValueError("fractions and folds cannot both be set")
         return self

@@ -4,12 +4,13 @@ from gtricks.model.backbone import Backbone
 from gtricks.model.block import Block
 from gtricks.model.chain import BatchNorm, Chain, Dropout, LayerNorm, Skip, activation
 from gtricks.model.encoders import Encoder, InputEncoder
-from gtricks.model.head import Head, Pool
+from gtricks.model.head import Head, Pool, SharedNeighbors
 from gtricks.model.labels import Labels
 from gtricks.model.layer import States
 from gtricks.model.network import Model, Output
 from gtricks.model.randomness import RandomBlock
 from gtricks.model.setup import Encoding, Setup, Site
+from gtricks.model.updater import Updater
 
 __all__ = [
     "Backbone",
@@ -28,8 +29,10 @@ __all__ = [
     "Pool",
     "RandomBlock",
     "Setup",
+    "SharedNeighbors",
     "Site",
     "Skip",
     "States",
+    "Updater",
     "activation",
 ]

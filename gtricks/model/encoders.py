@@ -10,7 +10,8 @@ from gtricks import ops
 from gtricks.data import Batch, Inputs
 from gtricks.errors import InputError
 from gtricks.model.block import Block
-from gtricks.model.chain import Chain
+from gtricks.model.chain import BatchNorm, Chain
+from gtricks.model.head import UnitRows
 from gtricks.model.randomness import seeded
 from gtricks.model.setup import Setup, Site
 from gtricks.model.stack import refusal
@@ -20,8 +21,9 @@ from gtricks.options import Options
 class Encoder(Options):
     """A recipe's [encoder] table."""
 
-    kind: Literal["linear", "none"] = "linear"
-    """With none, numeric node features go straight into the first convolution. Categories are always embedded."""
+    kind: Literal["linear", "l2", "none"] = "linear"
+    """With l2, BatchNorm, ReLU and scaling to unit rows follow. With none, numeric node features go straight into the
+    first convolution. Categories are always embedded."""
     dropout: bool = False
     """Whether the recipe's dropout follows the encoder."""
 
@@ -36,7 +38,7 @@ class Embedding(Block):
         super().__init__()
         self.rows, self.coded, sizes = rows, bool(inputs.codes), inputs.codes or (1,)
         # As in the released GNN+ code: OGB's atom and bond tables are Glorot-uniform, and a lone table is normal.
-        fill = nn.init.xavier_uniform_ if len(sizes) > 1 else nn.init.normal_
+        fill = nn.init.xavier_uniform_ if len(sizes) > 1 and not inputs.unit_normal else nn.init.normal_
         self.table = nn.Parameter(torch.cat([fill(torch.empty(size, width)) for size in sizes]))
         if inputs.last_is_unknown:
             self.table.data[torch.tensor(sizes).cumsum(0) - 1] = 0
@@ -124,8 +126,11 @@ class FirstStates(Block):
             self.inputs.linear = None
         self.beside = nn.ModuleDict({name: nodes[name].module for name in taken})
         self.added = nn.ModuleDict({name: part.module for name, part in nodes.items() if name not in taken})
+        l2 = (
+            {"norm": BatchNorm(self.width), "activation": nn.ReLU(), "unit": UnitRows()} if options.kind == "l2" else {}
+        )
         self.after = Chain(
-            dropout=Site(setup, -1, "node", self.width, self.width).dropout() if options.dropout else None
+            **l2, dropout=Site(setup, -1, "node", self.width, self.width).dropout() if options.dropout else None
         )
         self.edges = nn.ModuleDict(edges)
 

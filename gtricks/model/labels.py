@@ -14,11 +14,14 @@ class Labels:
 
     def __init__(self, shapes: Shapes) -> None:
         self.task, self.outputs = shapes.task, shapes.outputs
+        self.positions = shapes.positions
         self._mean, self._scale = shapes.target_mean, shapes.target_scale
         self.width = shapes.outputs if self.task == "multiclass" else 2 * shapes.outputs
 
     def predictions(self, logits: Tensor) -> Tensor:
-        """Values, or probabilities."""
+        """Values, probabilities, or a sequence's likeliest tokens."""
+        if self.task == "sequence":
+            return logits.view(len(logits), self.positions, -1).argmax(2).to(logits.dtype)
         return (
             logits
             if self.task == "regression"
@@ -29,6 +32,9 @@ class Labels:
 
     def standardized(self, y: Tensor) -> Tensor:
         """Targets as the model is trained on them, in float32."""
+        if self.task == "sequence":
+            tokens, y = self.outputs // self.positions, y[:, : self.positions]
+            return y.masked_fill(y >= tokens, tokens - 2).float()
         return ((y - y.new_tensor(self._mean)) / y.new_tensor(self._scale) if self._mean else y).float()
 
     def in_own_units(self, predictions: Tensor) -> Tensor:

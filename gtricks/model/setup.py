@@ -40,7 +40,11 @@ class Setup:
 
     def require_nodes(self) -> None:
         if self.data.level != "node":
-            raise Refusal("it needs labels on nodes, and here they are on graphs")
+            raise Refusal(f"it needs labels on nodes, and here they are on {self.data.level}s")
+
+    def require_links(self) -> None:
+        if self.data.level != "link":
+            raise Refusal("it is for predicting links, and the recipe has no [links] table")
 
     def require_edges(self) -> None:
         if not self.backbone.uses_edges:

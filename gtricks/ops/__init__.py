@@ -10,6 +10,7 @@ from gtricks.ops.edges import Edges
 from gtricks.ops.epilogues import Activation, BatchStatistics, epilogue
 from gtricks.ops.fusion import plain_torch
 from gtricks.ops.layer_norm import layer_norm
+from gtricks.ops.pairs import neighbor_counts, shared_neighbors
 from gtricks.ops.random import Drop, derive_key, hashed
 from gtricks.ops.similarity import similarity_sums
 from gtricks.ops.sparse import take_rows
@@ -33,8 +34,10 @@ __all__ = [
     "hashed",
     "layer_norm",
     "linear",
+    "neighbor_counts",
     "plain_torch",
     "random_walks",
+    "shared_neighbors",
     "similarity_sums",
     "take_rows",
 ]

@@ -37,9 +37,13 @@ class Ensemble:
         self._stack = TrickStack(self.recipe.tricks, cached=False)
 
     def columns(
-        self, graphs: Graphs, read: Sequence[Column], labels: Callable[[int], Tensor] | None = None
+        self,
+        graphs: Graphs,
+        read: Sequence[Column],
+        labels: Callable[[int], Tensor] | None = None,
+        pairs: Tensor | None = None,
     ) -> dict[str, list[Any]]:
-        """The answers for every row of `graphs`. `labels(split)` are those that label tricks may see."""
+        """The answers for the rows of `graphs`, or for `pairs`. `labels(split)` are those that label tricks may see."""
         shapes, predictions, batcher, columns = self.layout.given, [], None, None
         for name in ("node", "edge"):
             given, due = getattr(graphs, name).get("values", torch.zeros(0, 0)).shape[1], getattr(shapes, name).values
@@ -47,7 +51,7 @@ class Ensemble:
                 raise InputError(
                     f"the input has a matrix of {given} {name} features, but the model was trained with {due}"
                 )
-        rows = len(graphs) if shapes.level == "graph" else graphs.num_nodes
+        rows = len(graphs) if shapes.level == "graph" else graphs.num_nodes if pairs is None else len(pairs)
         if not rows:
             return answer_columns(self.layout, torch.zeros(1, 0, shapes.outputs))
         for split, layout in self.layouts.items():
@@ -56,7 +60,10 @@ class Ensemble:
                     Batcher(self._stack.prepare(layout.encode(graphs, read)), shapes.level, self.device),
                     layout.columns,
                 )
-            y = torch.full((rows, len(layout.targets)), torch.nan) if labels is None else labels(split)
+            if pairs is not None:
+                predictions += [batcher.apply_to_pairs(model.predict, pairs) for model in self._models[split]]
+                continue
+            y = torch.full((rows, shapes.columns), torch.nan) if labels is None else labels(split)
             predictions += [
                 batcher.apply(model.predict, torch.arange(len(graphs)), model.labels.standardized(y).to(self.device))
                 for model in self._models[split]

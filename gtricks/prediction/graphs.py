@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gtricks.data import Graphs
 from gtricks.data.cache import digest_tensors
-from gtricks.data.layout import Target
+from gtricks.data.layout import Column, Layout, Target
 from gtricks.data.loading import load_dataset
 from gtricks.data.own import cells
 from gtricks.data.own.folder_structure import Folder
@@ -115,8 +115,7 @@ def predict_named(ensemble: Ensemble) -> Block:
     return _numbered(ensemble, load_dataset(ensemble.recipe.data).graphs, ())
 
 
-def predict_geometric(ensemble: Ensemble, data: Any) -> Block:
-    given, layout = as_list(data), ensemble.layout
+def fitting_graphs(layout: Layout, given: list[Any]) -> tuple[Graphs, list[Column]]:
     graphs, read = geometric_graphs(given)
     if [(each.rows, each.name) for each in read] != [
         (each.rows, each.name) for each in layout.columns
@@ -128,6 +127,12 @@ def predict_geometric(ensemble: Ensemble, data: Any) -> Block:
         raise InputError(
             f"the model was trained {'with' if layout.given.weighted else 'without'} edge_weight, unlike this data"
         )
+    return graphs, read
+
+
+def predict_geometric(ensemble: Ensemble, data: Any) -> Block:
+    given, layout = as_list(data), ensemble.layout
+    graphs, read = fitting_graphs(layout, given)
     masks = masks_of(given, "node") if layout.given.level == "node" and "y" in given[0] else []
 
     def labels(split: int) -> Tensor:

@@ -16,6 +16,7 @@ from gtricks.errors import InputError, suggestion
 from gtricks.prediction.blocks import Block
 from gtricks.prediction.ensemble import Ensemble
 from gtricks.prediction.graphs import predict_folder, predict_geometric, predict_named
+from gtricks.prediction.links import predict_folder_links, predict_geometric_links, predict_named_links
 
 _BLOCK = 2**17  # characters: a few thousand molecules
 _SETTABLE = [f"data.{key}" for key in (*FOLDER_FILES, "smiles", "header", "sheet", "split_column", *FOLDER_COLUMNS)]
@@ -55,7 +56,7 @@ class Input:
     def files(self) -> list[Path]:
         """What an output must not replace."""
         own = map(self.options.table, FOLDER_FILES) if self.path and self.path.is_dir() else [self.path]
-        return [*self.ensemble.folder.tables(), *filter(None, own)]
+        return [*self.ensemble.folder.tables(), *filter(None, own), *map(Path, filter(None, [self.options.pairs]))]
 
     def _molecule_tables(self) -> Iterator[Table]:
         options, data = self.options, self.data
@@ -82,16 +83,19 @@ class Input:
         ensemble, source, is_folder = self.ensemble, self.ensemble.layout.source, bool(self.path and self.path.is_dir())
         if similarity and source != "molecules":
             raise InputError("--similarity is for runs on molecules")
+        links = ensemble.recipe.links is not None
+        if "pairs" in self.options.model_fields_set and not links:
+            raise InputError("data.pairs is for runs that predict links")
         if source == "molecules" and not is_geometric(self.data) and not is_folder:
             from gtricks.prediction.molecules import predict_molecules
 
             yield from predict_molecules(ensemble, self._molecule_tables(), self.options, similarity)
         elif source == "graphs" and is_folder:
-            yield predict_folder(ensemble, self.options)
+            yield (predict_folder_links if links else predict_folder)(ensemble, self.options)
         elif self.is_named:
-            yield predict_named(ensemble)
+            yield predict_named_links(ensemble, self.options) if links else predict_named(ensemble)
         elif source in ("python", "named") and is_geometric(self.data):
-            yield predict_geometric(ensemble, self.data)
+            yield (predict_geometric_links if links else predict_geometric)(ensemble, self.data)
         else:
             due = {
                 "molecules": "a table of molecules",

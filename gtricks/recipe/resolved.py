@@ -10,7 +10,9 @@ import tomli_w
 from pydantic import ValidationError
 
 from gtricks import registry
-from gtricks.data import Source
+from gtricks.data import Dataset, Shapes, Source
+from gtricks.data.links import Links, link_shapes, load_links
+from gtricks.data.loading import load_dataset
 from gtricks.data.own.geometric import PythonData
 from gtricks.data.own.options import OwnData
 from gtricks.errors import InputError, Refusal, suggestion
@@ -22,7 +24,19 @@ from gtricks.recipe.draft import Draft, Key, Overrides, Table, locate
 from gtricks.recipe.training import Training
 
 T = TypeVar("T", bound=Options)
-_SECTIONS = ("description", "extends", "data", "encoder", "backbone", "head", "tricks", "train", "search", "requires")
+_SECTIONS = (
+    "description",
+    "extends",
+    "data",
+    "encoder",
+    "backbone",
+    "head",
+    "links",
+    "tricks",
+    "train",
+    "search",
+    "requires",
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,15 @@ class Recipe:
     train: Training
     outside: Mapping[str, registry.Plugin] = field(default_factory=dict)  # the plugins that are not built in
     search: Mapping[str, Choices] = field(default_factory=dict)  # for `tune`, by dotted key
+    links: Links | None = None
+
+    def shapes(self) -> Shapes | None:
+        """If they are known without reading the data."""
+        shapes = (self.data.for_links() if self.links else self.data).shapes()
+        return link_shapes(shapes) if shapes and self.links else shapes
+
+    def dataset(self) -> Dataset:
+        return load_links(self.data, self.links) if self.links else load_dataset(self.data)
 
     def table(self, *, defaults: bool = True) -> Table:
         """With the defaults it means the same in a later release; without, it is equal even if keys are added."""
@@ -54,6 +77,7 @@ class Recipe:
             "encoder": dump(self.encoder),
             "backbone": {"name": self.backbone_name, **dump(self.backbone)},
             "head": dump(self.head),
+            **({"links": dump(self.links)} if self.links else {}),
             "tricks": {name: dump(trick) or True for name, trick in self.tricks.items()},
             "train": dump(self.train),
         }
@@ -118,6 +142,7 @@ class _Checker:
             self.options(Training, ("train",), self.section("train")),
             self.outside,
             dict(self.search(("search",), self.section("search"))),
+            self.options(Links, ("links",), self.section("links")) if "links" in self.draft.table else None,
         )
 
     def search(self, place: Key, table: Table) -> Iterator[tuple[str, Choices]]:

@@ -12,7 +12,7 @@ from gtricks.study.inference import Estimate
 from gtricks.study.report import comparison_report, save_report
 from gtricks.study.study import Runs
 from gtricks.train import Progress, RunFolder
-from gtricks.train.metrics import METRICS
+from gtricks.train.metrics import higher_is_better
 
 
 class _Run:
@@ -40,7 +40,7 @@ class _Run:
         return None if splits[0] == splits[1] else f"in split: it used {splits[0]}, not {splits[1]}"
 
     def _difference(self, first: "_Run", part: str) -> dict[str, Any] | None:
-        sign = 1 if METRICS[self.result["metric"]].higher_is_better else -1
+        sign = 1 if higher_is_better(self.result["metric"]) else -1
         pairs = [(self.seeds[key][part], first.seeds[key][part]) for key in self.seeds if key in first.seeds]
         return _summary([sign * (own - other) for own, other in pairs if own is not None and other is not None])
 

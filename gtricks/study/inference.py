@@ -44,8 +44,8 @@ class Estimate:
     def _spread(self, replicates: int) -> tuple[float, float]:
         """The standard error, and its degrees of freedom by Satterthwaite's rule."""
         seeds, rows, freedom = self.between_replicates / replicates, self.between_rows, max(replicates - 1, 1)
-        # A few seeds that agree by chance must not pass for certainty, so they are weighed at their 90% upper bound.
-        high = seeds * freedom / special.chdtri(freedom, 0.9)
+        # A few seeds that agree by chance must not pass for certainty, so they are weighed at an upper bound.
+        high = seeds * freedom / special.chdtri(freedom, 0.9 if freedom > 1 else 0.97)
         share = high / (high + rows) if high + rows else 1.0
         return math.sqrt(seeds + rows), 1 / (share**2 / freedom + (1 - share) ** 2 / max(self.groups - 1, 1))
 

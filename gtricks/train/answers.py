@@ -17,6 +17,10 @@ def _rounded(values: Tensor, digits: int = 7) -> list[float]:
 
 def answer_columns(layout: Layout, predictions: Tensor) -> dict[str, list[Any]]:
     """`predictions` is [models, rows, outputs]. The spread is of the value, or of the predicted class's probability."""
+    if layout.given.task == "sequence":  # at each position, the token that most models give
+        (target,), tokens = layout.targets, predictions.mode(0).values.long().tolist()
+        texts = (itertools.takewhile(target.classes[-1].__ne__, map(target.classes.__getitem__, row)) for row in tokens)
+        return {f"{target.name}_pred": list(map(" ".join, texts))}
     mean = predictions.mean(0)
     spread = predictions.std(0) if len(predictions) > 1 and mean.numel() else torch.zeros_like(mean)
     columns: dict[str, list[Any]] = {}

@@ -29,7 +29,7 @@ def _outline(module: Any) -> Iterator[str]:
 
 def describe(recipe: Recipe) -> dict[str, Any]:
     """The resolved `recipe`, its `parameters` and its `stack` of layers. Named data is not read for this."""
-    if (shapes := recipe.data.shapes()) is None:
+    if (shapes := recipe.shapes()) is None:
         problem = Problem(recipe)
         shapes = problem.layout(problem.replicates[0].split).shapes
     learner = Learner(recipe, shapes)

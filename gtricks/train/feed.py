@@ -13,29 +13,28 @@ from gtricks.train.learner import Learner
 from gtricks.train.task import Task
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
     graphs: Tensor  # those that hold its rows
-    places: Tensor  # of its rows among the outputs for those graphs
+    places: Tensor  # of its rows among the outputs for those graphs; for links, their pairs
     y: Tensor
     bounds: Tensor | None
 
-    def only(self, rows: Tensor | None) -> "_Part":
+    def only(self, rows: Tensor | None) -> "Part":
         if rows is None:
             return self
-        return _Part(self.graphs, self.places[rows], self.y[rows], None if self.bounds is None else self.bounds[rows])
+        return Part(self.graphs, self.places[rows], self.y[rows], None if self.bounds is None else self.bounds[rows])
 
 
 class Feed:
     def __init__(self, batcher: Batcher, data: Dataset, split: Split, shapes: Shapes, train: Training) -> None:
-        self.task, self.device = Task(shapes, train), batcher.device
-        self._batcher, self._batch_size, self._labels = batcher, train.batch_size, Labels(shapes)
+        self._setup(batcher, shapes, train)
         self._parts = {
-            name: _Part(*batcher.locate(rows), data.y[rows], None if data.bounds is None else data.bounds[rows])
+            name: Part(*batcher.locate(rows), data.y[rows], None if data.bounds is None else data.bounds[rows])
             for name, rows in split._asdict().items()
         }
-        known, bounds = self._parts["train"][2:]
+        known, bounds = self._part("train")[2:]
         self._visible = (
-            torch.full(data.y.shape, torch.nan)
+            torch.full((len(data.y), shapes.columns), torch.nan)
             .index_copy_(0, split.train, self._labels.standardized(known))
             .to(self.device)
         )
@@ -45,40 +44,47 @@ class Feed:
             else bounds.new_zeros(data.y.shape).index_copy_(0, split.train, bounds).to(self.device)
         )
 
+    def _setup(self, batcher: Batcher, shapes: Shapes, train: Training) -> None:
+        self.task, self.device = Task(shapes, train), batcher.device
+        self._batcher, self._batch_size, self._labels = batcher, train.batch_size, Labels(shapes)
+
+    def _part(self, name: str) -> Part:
+        return self._parts[name]
+
     def __len__(self) -> int:
-        return -(-len(self._parts["train"].graphs) // self._batch_size)
+        return -(-len(self._part("train").graphs) // self._batch_size)
 
     def training(self, generator: torch.Generator, *, padded: bool = False) -> Iterator[Batch]:
-        graphs = self._parts["train"].graphs
+        graphs = self._part("train").graphs
         order = graphs[torch.randperm(len(graphs), generator=generator)]
         return self._batcher.batches(
             order, min(self._batch_size, len(order)), self._visible, self._bounds, padded=padded
         )
 
-    def _outputs(self, function: Callable[[Batch], Tensor], part: _Part) -> Tensor:
+    def _outputs(self, function: Callable[[Batch], Tensor], part: Part) -> Tensor:
         return self._batcher.apply(function, part.graphs, self._visible)[part.places]
 
     def validation_logits(self, learner: Learner) -> Tensor:
         model = learner.eval().model
-        return self._outputs(lambda batch: model(batch).logits, self._parts["val"])
+        return self._outputs(lambda batch: model(batch).logits, self._part("val"))
 
     def judge(self, learner: Learner, logits: Tensor, rows: Tensor | None = None) -> tuple[float, float]:
         """The score, without post-processing, and the loss: on the validation rows, or on some of them."""
-        part, logits = self._parts["val"].only(rows), logits if rows is None else logits[rows]
-        given = (logits, self._labels.standardized(part.y), part.bounds)
+        part, logits = self._part("val").only(rows), logits if rows is None else logits[rows]
+        flat, y = (each.flatten(0, -2).to(self.device) for each in (logits, self._labels.standardized(part.y)))
         with torch.no_grad():
-            loss = learner.loss.supervised(*(each if each is None else each.to(self.device) for each in given))  # type: ignore[arg-type]
+            loss = learner.loss.supervised(flat, y, None if part.bounds is None else part.bounds.to(self.device))
         return self.task.score(
             self._labels.in_own_units(self._labels.predictions(logits.double())), part.y, part.bounds
         ), float(loss)
 
     def predictions(self, learner: Learner, name: str) -> Tensor | None:
         """The final ones, for a part that has rows."""
-        return self._outputs(learner.eval().model.predict, self._parts[name]) if len(self._parts[name].y) else None
+        return self._outputs(learner.eval().model.predict, self._part(name)) if len(self._part(name).y) else None
 
     def score(self, predictions: Tensor | None, name: str, rows: Tensor | None = None) -> float | None:
         """Of a part, or of some of its rows; None if the metric is not defined there."""
-        part = self._parts[name].only(rows)
+        part = self._part(name).only(rows)
         return (
             self.task.score(predictions if rows is None else predictions[rows], part.y, part.bounds)
             if predictions is not None and self.task.scorable(part.y)
@@ -86,9 +92,12 @@ class Feed:
         )
 
     def trivial_score(self, name: str) -> float | None:
-        """Of the best constant on the training rows: their median for MAE, else their mean or class shares."""
-        y = self._parts["train"].y.double()
+        return self.score(self._constant(name), name)
+
+    def _constant(self, name: str) -> Tensor:
+        """The best on the training rows: their median for MAE, else their mean or class shares."""
+        y = self._part("train").y.double()
         if self.task.kind == "multiclass":
             y = self._labels.of_targets(y[~y.isnan()[:, 0]])
         constant = y.nanmedian(0).values if self.task.metric_name == "mae" else y.nanmean(0)
-        return self.score(constant.nan_to_num().expand(len(self._parts[name].y), -1), name)
+        return constant.nan_to_num().expand(len(self._part(name).y), -1)

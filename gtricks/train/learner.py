@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from gtricks.data import Batch, Shapes
-from gtricks.model import Model, Output, RandomBlock, Setup
+from gtricks.model import Model, Output, RandomBlock, Setup, Updater
 from gtricks.model.randomness import Clock
 from gtricks.model.stack import TrickStack
 from gtricks.ops.replay import accumulating
@@ -26,20 +26,21 @@ class Loss(nn.Module):
         super().__init__()
         self.task = task
         self.transforms = nn.ModuleDict(setup._stack.collect("transform_loss", setup=setup))
-        self._wants_y = {
-            name for name, each in self.transforms.items() if "y" in inspect.signature(each.forward).parameters
-        }
+        self._wanted = {name: set(inspect.signature(each.forward).parameters) for name, each in self.transforms.items()}
         self.terms = nn.ModuleDict(setup._stack.collect("loss_term", setup=setup))
 
-    def supervised(self, logits: Tensor, y: Tensor, bounds: Tensor | None = None) -> Tensor:
+    def each(self, logits: Tensor, y: Tensor, bounds: Tensor | None = None) -> Tensor:
+        """For each label; 0 where it is unknown."""
         unknown = y.isnan()
         labels = y.masked_fill(unknown, 0)
         losses = self.task.losses(within_bounds(logits, y, bounds), labels).masked_fill(unknown, 0)
         for name, transform in self.transforms.items():
-            losses = (transform(losses, y=labels) if name in self._wants_y else transform(losses)).masked_fill(
-                unknown, 0
-            )
-        return losses.sum() / (~unknown).sum().clamp(min=1)
+            offered = {key: value for key, value in (("y", labels), ("known", ~unknown)) if key in self._wanted[name]}
+            losses = transform(losses, **offered).masked_fill(unknown, 0)
+        return losses
+
+    def supervised(self, logits: Tensor, y: Tensor, bounds: Tensor | None = None) -> Tensor:
+        return self.each(logits, y, bounds).sum() / (~y.isnan()).sum().clamp(min=1)
 
     def forward(self, output: Output, batch: Batch) -> Tensor:
         total = self.supervised(output.logits, batch.y, batch.bounds)
@@ -83,11 +84,27 @@ class Learner(nn.Module):
         self.loss = Loss(Task(shapes, recipe.train), setup)
         self.step_wrappers = nn.ModuleDict(stack.collect("wrap_step", setup=setup))
         self.batch_wrappers = nn.ModuleDict(stack.collect("wrap_batches", setup=setup))
+        self.updaters = nn.ModuleDict(stack.collect("update", setup=setup))
         stack.check_all_acted()
         self.clock = Clock(seed)
         for name, module in self.named_modules():
             if isinstance(module, RandomBlock):
                 module.clock, module.owner = self.clock, name
+
+    @torch.no_grad()
+    def fit(self, batches: Callable[[], Iterable[Batch]]) -> None:
+        for module in self.modules():
+            if inspect.ismethod(fit := getattr(module, "fit_batches", None)):
+                fit(batches())
+
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Within it, the model has the weights that are to be validated and kept."""
+        with contextlib.ExitStack() as stack:
+            for updater in self.updaters.children():
+                assert isinstance(updater, Updater)
+                stack.enter_context(updater.evaluating())
+            yield
 
     def count_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.model.parameters())

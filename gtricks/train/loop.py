@@ -39,7 +39,8 @@ class Trainer:
         self, learner: Learner, train: Training, feed: Feed, progress: Progress, groups: Groups | None = None
     ) -> None:
         self.learner, self.train, self.feed, self.progress = learner.to(feed.device), train, feed, progress
-        self.optimizer = FlatOptimizer(learner.parameters(), train)
+        self.optimizer = FlatOptimizer(learner, train)
+        learner.fit(lambda: feed.training(torch.Generator()))
         self.padded = pads(learner, train, feed.device)
         self.steps_per_epoch = learner.count_batches(len(feed))
         self.best: dict[str, Tensor] = {}
@@ -119,7 +120,8 @@ class Trainer:
                 folder.save(self._checkpoint())
                 self._saved_at = time.monotonic()
         if not stop():
-            self._validate(first + progress.steps_in_epoch - 1, started)
+            with self.learner.evaluating():
+                self._validate(first + progress.steps_in_epoch - 1, started)
             folder.log(self.feed.task.metric_name, progress)
             observer.validated(progress)
 

@@ -1,10 +1,14 @@
 """Scores over a whole split. Unknown labels are NaN, and are left out."""
 
+import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from gtricks.data.negatives import Filter
 
 Array = NDArray[np.float64]
 
@@ -17,6 +21,7 @@ class Metric:
     for_classes: bool = True
     higher_is_better: bool = True
     needs_both_classes: bool = False
+    rivals: Filter | None = None  # for links: whether an edge is ranked among those with another target, and which
 
 
 def _confusion(labels: Array, probabilities: Array) -> tuple[Array, Array, Array]:
@@ -57,3 +62,45 @@ METRICS = {
     "roc_auc": _ranking("roc_auc_score"),
     "ap": _ranking("average_precision_score"),
 }
+
+
+def _hits(top: int, labels: Array, probabilities: Array) -> float:
+    """The share of edges that score above all but `top` - 1 of the other pairs."""
+    others = np.sort(probabilities[labels == 0, 1])
+    return float((probabilities[labels == 1, 1] > others[-top]).mean()) if len(others) >= top else 1.0
+
+
+def _reciprocal_rank(labels: Array, scores: Array) -> float:
+    """Both are [..., 1 + rivals]. An edge that ties has the mean of its best and its worst rank."""
+    own, rivals = scores[..., :1], np.where(labels[..., 1:] == 0, scores[..., 1:], -np.inf)
+    return float((1 / (1 + ((rivals > own).sum(-1) + (rivals >= own).sum(-1)) / 2)).mean())
+
+
+def token_f1(labels: Array, tokens: Array, end: int) -> float:
+    """Between the sets of tokens before the first `end`, averaged over rows."""
+
+    def distinct(rows: Array) -> Array:
+        ordered = np.sort(np.where((rows == end).cumsum(1) > 0, np.nan, rows))
+        return np.where(np.diff(ordered, prepend=-1) == 0, np.nan, ordered)
+
+    truth, guess = distinct(labels), distinct(tokens)
+    sizes = (~np.isnan(truth)).sum(1) + (~np.isnan(guess)).sum(1)
+    return float((2 * (truth[:, :, None] == guess[:, None]).sum((1, 2)) / np.maximum(sizes, 1)).mean())
+
+
+LINK_METRICS = {
+    "roc_auc": METRICS["roc_auc"],
+    "ap": METRICS["ap"],
+    "mrr": Metric(_reciprocal_rank, rivals="raw"),
+    "mrr_filtered": Metric(_reciprocal_rank, rivals="filtered"),
+    "mrr_extended": Metric(_reciprocal_rank, rivals="extended"),
+}
+
+
+def link_metric(name: str) -> Metric | None:
+    hits = re.fullmatch(r"hits@([1-9][0-9]{0,8})", name)
+    return Metric(functools.partial(_hits, int(hits[1]))) if hits else LINK_METRICS.get(name)
+
+
+def higher_is_better(name: str) -> bool:
+    return name not in METRICS or METRICS[name].higher_is_better

@@ -1,15 +1,15 @@
 """The optimizer and its learning rate."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 
 from gtricks.recipe import Training
+from gtricks.train.learner import Learner
 
 
 def learning_rate(train: Training, step: int, steps_per_epoch: int) -> float:
@@ -32,9 +32,12 @@ class FlatOptimizer:
     It calls torch's functional optimizers: the classes import the compiler, which takes a second.
     """
 
-    def __init__(self, parameters: Iterable[nn.Parameter], train: Training) -> None:
-        self.train = train
-        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
+    def __init__(self, learner: Learner, train: Training) -> None:
+        self.train, self._updaters = train, list[Any](learner.updaters.children())
+        claimed = {id(parameter) for updater in self._updaters for parameter in updater.attach(learner.model)}
+        trained = [parameter for parameter in learner.parameters() if parameter.requires_grad]
+        self.parameters = sorted(trained, key=lambda parameter: id(parameter) in claimed)
+        own = sum(parameter.numel() for parameter in trained if id(parameter) not in claimed)
         sizes = [parameter.numel() for parameter in self.parameters]
         self.weights = torch.cat([parameter.detach().flatten() for parameter in self.parameters])
         self.grads = torch.zeros_like(self.weights)
@@ -46,7 +49,8 @@ class FlatOptimizer:
         for slot, parameter in zip(self._slots, self.parameters, strict=True):
             parameter.grad = slot
         zeros = self.weights.new_zeros
-        self.state: dict[str, Tensor] = {"mean": zeros(sum(sizes)), "square": zeros(sum(sizes)), "step": zeros(())}
+        self.state: dict[str, Tensor] = {"mean": zeros(own), "square": zeros(own), "step": zeros(())}
+        self._own = self.weights[:own], self.grads[:own]
 
     @torch.no_grad()
     def gathered(self) -> Tensor:
@@ -63,7 +67,7 @@ class FlatOptimizer:
         self.gathered()
         if train.clip:
             self.grads.mul_((train.clip / (self.grads.dot(self.grads).sqrt() + 1e-6)).clamp(max=1))
-        weights, grads, mean, square, step = ([each] for each in (self.weights, self.grads, *state.values()))
+        weights, grads, mean, square, step = ([each] for each in (*self._own, *state.values()))
         common: dict[str, Any] = {"lr": rate, "weight_decay": train.weight_decay, "eps": 1e-8, "maximize": False}
         if train.optimizer == "rmsprop":
             rmsprop(
@@ -72,4 +76,6 @@ class FlatOptimizer:
         else:
             common |= {"beta1": 0.9, "beta2": 0.999, "decoupled_weight_decay": train.optimizer == "adamw"}
             adam(weights, grads, mean, square, [], step, fused=True, amsgrad=False, **common)
+        for updater in self._updaters:
+            updater(rate, train.weight_decay)
         self.grads.zero_()

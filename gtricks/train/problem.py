@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import torch
 
-from gtricks.data import Batcher, Dataset
+from gtricks.data import Batcher, Dataset, Shapes, Split
 from gtricks.data.cache import digest_tensors
 from gtricks.data.dataset import Note
 from gtricks.data.layout import Layout
-from gtricks.data.loading import load_dataset, tensors_of
+from gtricks.data.links import Links
+from gtricks.data.loading import tensors_of
 from gtricks.errors import InputError
 from gtricks.model.stack import TrickStack
-from gtricks.recipe import Recipe
+from gtricks.recipe import Recipe, Training
 from gtricks.train.feed import Feed
 from gtricks.train.learner import Learner
+from gtricks.train.link_feed import LinkFeed
+from gtricks.train.sequence_feed import SequenceFeed
 from gtricks.train.task import Task
 
 
@@ -25,16 +28,24 @@ class Replicate(NamedTuple):
     name: str  # of its folder
 
 
+def feed_for(
+    batcher: Batcher, data: Dataset, split: Split, shapes: Shapes, train: Training, links: Links | None
+) -> Feed:
+    if links is not None:
+        return LinkFeed(batcher, data, split, shapes, train, links)
+    return (SequenceFeed if shapes.task == "sequence" else Feed)(batcher, data, split, shapes, train)
+
+
 class Problem:
     def __init__(
         self, recipe: Recipe, report: Callable[[str], None] = lambda _: None, data: Dataset | None = None
     ) -> None:
         """`data` is the recipe's, if it has been read already."""
         self.recipe, self._report = recipe, report
-        if data is None and (declared := recipe.data.shapes()) is not None:
+        if data is None and (declared := recipe.shapes()) is not None:
             Learner(recipe, declared)  # a recipe that cannot work is refused before a download
         report(f"reading {recipe.data_name}")
-        self.data = data or load_dataset(recipe.data)
+        self.data = data or recipe.dataset()
         assert self.data.layout is not None
         self.unfitted, self.task = self.data.layout, Task(self.data.layout.given, recipe.train)
         self._layouts: dict[int, Layout] = {}
@@ -111,4 +122,5 @@ class Problem:
             graphs = stack.prepare(layout.encode(self.data.graphs, self.unfitted.columns))
             self._prepared.append((key, Batcher(graphs, layout.given.level, device)))
         rows = rows if test else rows._replace(test=rows.test[:0])
-        return Feed(self._prepared[0][1], self.data, rows, layout.given, self.recipe.train)
+        given = self._prepared[0][1], self.data, rows, layout.given, self.recipe.train
+        return feed_for(*given, self.recipe.links)

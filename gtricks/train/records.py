@@ -30,7 +30,10 @@ def _write_columns(path: Path, *groups: Mapping[str, Sequence[Any]]) -> None:
 
 
 def _keys(problem: Problem) -> Mapping[str, Sequence[Any]]:
-    return problem.data.keys or {"row": range(len(problem.data.y))}
+    data = problem.data
+    if data.pairs is not None and not data.keys:
+        return dict(zip(("source", "target"), data.pairs.T.tolist(), strict=True))
+    return data.keys or {"row": range(len(data.y))}
 
 
 def _picked(columns: Mapping[str, Sequence[Any]], rows: list[int]) -> dict[str, list[Any]]:

@@ -1,5 +1,6 @@
 """A graph folder's tables, and the graphs that their ids describe."""
 
+import copy
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 
 from gtricks.data.dataset import Note
-from gtricks.data.graphs import Graphs
+from gtricks.data.graphs import Fields, Graphs
 from gtricks.data.layout import Column, Layout, Rows
 from gtricks.data.own import cells, features
 from gtricks.data.own.options import OwnData
@@ -167,7 +168,13 @@ class Folder:
                 )
         return ends[0], ends[1]
 
-    def graphs(self, columns: Sequence[Column]) -> tuple[Graphs, list[Column]]:
+    def pairs(self, table: Table) -> Tensor:
+        """The nodes of `graphs` that the rows of a table like that of the edges name: [rows, 2]."""
+        other = copy.copy(self)
+        other.tables, other.roles = {**self.tables, "edge": table}, {**self.roles, "edge": set()}
+        return self.order.argsort()[np.stack([each.to_numpy() for each in other._find_ends()], 1).astype(np.int64)]
+
+    def graphs(self, columns: Sequence[Column], on_edges: Fields | None = None) -> tuple[Graphs, list[Column]]:
         """Node i of the result is row `order[i]`. Also returns the columns with this folder's own categories."""
         fields: dict[str, dict[str, Tensor]] = {"node": {}, "edge": {}, "graph": {}}
         described = []
@@ -183,7 +190,9 @@ class Folder:
         node_ptr = torch.from_numpy(np.cumsum([0, *np.bincount(self.owners.to_numpy(), minlength=count)]))
         node = {name: rows if count == 1 else rows[self.order] for name, rows in fields["node"].items()}
         graphs = Graphs(node_ptr, torch.zeros(2, 0, dtype=torch.long), node, {}, fields["graph"])
-        return graphs.with_edges(*self._edges(fields["edge"])) if self._ends else graphs, described
+        return graphs.with_edges(
+            *self._edges({**fields["edge"], **(on_edges or {})})
+        ) if self._ends else graphs, described
 
     def _edges(self, fields: dict[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         assert self._ends is not None

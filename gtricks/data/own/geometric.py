@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gtricks.data.dataset import Dataset, Source
 from gtricks.data.graphs import Graphs
-from gtricks.data.layout import MOST_WHOLE_CLASSES, Column, Inputs, Layout, Level, Rows, TaskKind
+from gtricks.data.layout import MOST_WHOLE_CLASSES, Column, Inputs, Layout, Level, Rows, Shapes, TaskKind
 from gtricks.data.splits import Splitting
 from gtricks.errors import InputError
 
@@ -32,10 +32,26 @@ class PythonData(Splitting, Source):
     def files(self) -> None:
         return None
 
-    def read(self) -> Dataset:
+    def _graphs(self) -> list[Any]:
         if self._given is None:
             raise InputError("this recipe's data was handed over in Python; pass it again, or use --data")
-        return _dataset(as_list(self._given), self)
+        return as_list(self._given)
+
+    def read(self) -> Dataset:
+        return _dataset(self._graphs(), self)
+
+    def for_links(self) -> Source:
+        self.refuse_beside_links("task")
+        return _Unlabelled().holding(self._given)
+
+
+class _Unlabelled(PythonData):
+    def read(self) -> Dataset:
+        graphs, columns = geometric_graphs(self._graphs())
+        node, edge = ready_inputs(graphs)
+        shapes = Shapes(task="binary", node=node, edge=edge, weighted="weight" in graphs.edge)
+        layout = Layout(source="python", given=shapes, targets=(), columns=tuple(columns))
+        return Dataset(graphs, torch.zeros(0, 1), [], layout=layout)
 
 
 def is_geometric(given: Any) -> bool:
@@ -123,7 +139,7 @@ def ready_inputs(graphs: Graphs) -> tuple[Inputs, Inputs]:
     return node, edge
 
 
-def labels_of(graphs: list[Any], level: Level, task: TaskKind | None) -> Tensor:
+def labels_of(graphs: list[Any], level: Level, task: str | None) -> Tensor:
     """[rows, targets]; -1 among classes that start at 0 is unknown."""
     if not all("y" in graph for graph in graphs):
         raise InputError("every graph needs its labels in y")

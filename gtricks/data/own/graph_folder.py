@@ -2,8 +2,9 @@
 
 import torch
 
-from gtricks.data.dataset import Dataset
-from gtricks.data.layout import Column, Inputs, Layout, Level
+from gtricks.data.dataset import Dataset, Note
+from gtricks.data.graphs import Graphs
+from gtricks.data.layout import Column, Inputs, Layout, Level, Rows
 from gtricks.data.own import features
 from gtricks.data.own.dividing import Parts, divide_graphs, read_parts
 from gtricks.data.own.folder_structure import Folder
@@ -17,7 +18,9 @@ _USUAL_TARGETS = ("target", "label", "class", "y")
 def split_column(folder: Folder, level: Level, *, required: bool = True) -> Parts | None:
     """For each row of the level's table. Nodes may take their graph's."""
     name = folder.options.split_column
-    found = {rows: folder.tables[rows].find(name or "split") for rows in ("node", "graph") if rows in folder.tables}
+    found: dict[Rows, int | None] = {
+        rows: folder.tables[rows].find(name or "split") for rows in ("node", "graph") if rows in folder.tables
+    }
     for rows, column in found.items():
         folder.roles[rows].add(column)
     if level == "graph" and found["graph"] is None and found["node"] is not None:
@@ -74,7 +77,7 @@ def _find_targets(folder: Folder) -> tuple[Level, list[int]]:
     return levels[at], found[at]
 
 
-def _feature_columns(folder: Folder) -> tuple[list[Column], list[str]]:
+def feature_columns(folder: Folder) -> tuple[list[Column], list[str]]:
     options, tables = folder.options, list(folder.tables.values())
     named, ignored, categorical = (
         features.select(tables, getattr(options, key) or [], f"data.{key}")
@@ -98,13 +101,31 @@ def _feature_columns(folder: Folder) -> tuple[list[Column], list[str]]:
     return columns, unused
 
 
+def reading_notes(folder: Folder, graphs: Graphs, columns: list[Column], unused: list[str]) -> list[Note]:
+    options, many = folder.options, f" in {len(graphs):,} graphs" * (folder.graph_ids is not None)
+    kind = f"{'weighted ' if 'weight' in graphs.edge else ''}{'directed' if options.directed else 'undirected'} edges"
+    described = [
+        f"{rows}s: {features.describe(own)}"
+        for rows in folder.tables
+        if (own := [each for each in columns if each.rows == rows])
+    ]
+    if "values" in graphs.node:
+        described.append(f"nodes: {graphs.node['values'].shape[1]:,} columns of {options.table('node_features')}")
+    return [
+        ("read", f"{graphs.num_nodes:,} nodes and {folder.count:,} {kind}{many} from {options.path}"),
+        *(("features", text) for text in described or ["none"]),
+        *[("not used", features.some(unused))] * bool(unused),
+        *folder.notes,
+    ]
+
+
 def read_graph_folder(options: OwnData) -> Dataset:
     folder = Folder(options)
     level, wanted = _find_targets(folder)
     folder.roles[level].update(wanted)
     table, parts = folder.tables[level], split_column(folder, level)
     targets = read_targets(table, wanted, options.task, options.positive, censored=level == "graph")
-    columns, unused = _feature_columns(folder)
+    columns, unused = feature_columns(folder)
     graphs, columns = folder.graphs(columns)
     many = folder.graph_ids is not None
 
@@ -120,23 +141,11 @@ def read_graph_folder(options: OwnData) -> Dataset:
     splits, split_notes = divide_graphs(options, targets, graphs, level, [] if parts is None else [parts])
 
     wide = graphs.node["values"].shape[1] if "values" in graphs.node else 0
-    kind = f"{'weighted ' if 'weight' in graphs.edge else ''}{'directed' if options.directed else 'undirected'} edges"
-    described = [
-        f"{rows}s: {features.describe(own)}"
-        for rows in folder.tables
-        if (own := [each for each in columns if each.rows == rows])
-    ]
-    described += [f"nodes: {wide:,} columns of {options.table('node_features')}"] * bool(wide)
+    first, *others = reading_notes(folder, graphs, columns, unused)
     notes = [
-        (
-            "read",
-            f"{graphs.num_nodes:,} nodes and {folder.count:,} {kind}{f' in {len(graphs):,} graphs' * many} from "
-            f"{options.path}",
-        ),
+        first,
         ("target", targets.describe()),
-        *(("features", text) for text in described or ["none"]),
-        *[("not used", features.some(unused))] * bool(unused),
-        *folder.notes,
+        *others,
         *split_notes,
         *(("left out", f"{folder.tables['graph'].place(row)}: the graph has no nodes") for row in empty.tolist()),
     ]

@@ -14,7 +14,7 @@ from gtricks.errors import InputError, suggestion
 TEXT_ENDINGS = (".csv", ".tsv", ".txt")
 ENDINGS = (*TEXT_ENDINGS, *(f"{ending}.gz" for ending in TEXT_ENDINGS), ".parquet", ".xlsx")
 LARGEST_TABLE = 4 * 2**30  # bytes that are read at once; `predict` streams molecules without a limit
-FOLDER_FILES = ("nodes", "edges", "graphs", "node_features")
+FOLDER_FILES = ("nodes", "edges", "graphs", "node_features", "pairs")
 FOLDER_COLUMNS = ("id", "graph", "graph_id", "edge_source", "edge_target", "edge_weight")
 _FOR_MOLECULES = ("smiles", "salts")
 _FOR_FOLDERS = (*FOLDER_FILES, *FOLDER_COLUMNS, "directed", "ignore")
@@ -25,6 +25,15 @@ def _as_text(value: Any) -> Any:
 
 
 Name = Annotated[str, BeforeValidator(_as_text)]
+
+
+def _no_link(value: Any) -> Any:
+    if str(value).startswith("link"):
+        raise ValueError("to predict links, use a recipe with a [links] table, such as link_gcn")
+    return value
+
+
+Task = Annotated[TaskKind, BeforeValidator(_no_link)]
 Names = Annotated[list[Name], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
 
@@ -42,7 +51,7 @@ class OwnData(Splitting, Source):
 
     path: str
     target: Names = []  # noqa: RUF012 (pydantic copies defaults)
-    task: TaskKind | None = None
+    task: Task | None = None
     positive: Name | None = None
     features: Names | None = None
     categorical: Names = []  # noqa: RUF012
@@ -57,6 +66,7 @@ class OwnData(Splitting, Source):
     edges: str | None = None
     graphs: str | None = None
     node_features: str | None = None
+    pairs: str | None = None
     id: Name | None = None
     graph: Name | None = None
     graph_id: Name | None = None
@@ -102,3 +112,16 @@ class OwnData(Splitting, Source):
         from gtricks.data.own.molecule_table import read_molecule_table
 
         return read_graph_folder(self) if Path(self.path).is_dir() else read_molecule_table(self)
+
+    def for_links(self) -> Source:
+        if self.files() and not Path(self.path).is_dir():
+            raise InputError(f"the recipe has [links], which needs a graph folder, and {self.path} is a table")
+        self.refuse_beside_links("target", "task", "positive")
+        return _LinkFolder(**self.model_dump(exclude_unset=True))
+
+
+class _LinkFolder(OwnData):
+    def read(self) -> Dataset:
+        from gtricks.data.own.link_folder import read_link_folder
+
+        return read_link_folder(self)

@@ -60,6 +60,7 @@ class Proteins(OpenGraphBenchmark):
     """
 
     stem, split, features = "proteins", "species", "edge-feat"
+    features_reveal_edges = True
 
     def shapes(self) -> Shapes:
         return Shapes(level="node", task="multilabel", outputs=112, node=Inputs(values=8), edge=Inputs(values=8))

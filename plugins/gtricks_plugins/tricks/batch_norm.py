@@ -20,12 +20,16 @@ class BatchNormalization(Trick):
     """How far each step moves the running statistics."""
     after_convolution: bool | None = None
     """Whether the convolution's result is normalised. Unless set: yes, but for gin as described."""
+    last_layer: bool = True
+    """Whether the last of several layers has norms. Sum pooling adds their batch noise up over a graph's nodes."""
 
     def ranges(self) -> dict[str, Choices]:
         return {"momentum": Range(low=0.01, high=0.3, log=True)}
 
     @hookimpl
     def norm_slot(self, site: Site) -> BatchNorm | None:
+        if not self.last_layer and 0 < site.layer == site.setup.backbone.layers - 1:
+            return None
         wanted = self.after_convolution
         if wanted is None:
             wanted = not (site.setup.backbone.ends_in_mlp and site.inner_norms)

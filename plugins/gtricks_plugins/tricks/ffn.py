@@ -23,21 +23,24 @@ class FeedForward(Trick):
     """The inner width, as a multiple of the layer's."""
     form: Literal["code", "paper"] = "code"
     """The authors' released code, which made the published figures, or their equation."""
+    entry_norm: bool = True
+    """Whether the code's form begins with its Norm. GraphGPS has that one inside global_attention instead."""
 
     def ranges(self) -> dict[str, Choices]:
         return {"expansion": [1, 2, 4]}
 
     @hookimpl
     def after_slot(self, site: Site) -> nn.Module | None:
-        return FeedForwardBlock(site, self.expansion * site.width, self.form == "code") if site.rows == "node" else None
+        return FeedForwardBlock(site, self) if site.rows == "node" else None
 
 
 class FeedForwardBlock(Block):
     fusable = handles_padding = True
 
-    def __init__(self, site: Site, inner: int, as_released: bool) -> None:
+    def __init__(self, site: Site, options: FeedForward) -> None:
         super().__init__()
-        self.entry = Chain(norm=site.norm() if as_released else None)
+        inner, as_released = options.expansion * site.width, options.form == "code"
+        self.entry = Chain(norm=site.norm() if as_released and options.entry_norm else None)
         self.body = Chain(
             widen=nn.Linear(site.width, inner, bias=as_released),
             activation=site.activation(),
