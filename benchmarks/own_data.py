@@ -63,7 +63,8 @@ print(json.dumps([min(timeit.repeat(work, number=1, repeat=2)) / len(texts) * 1e
             row(f"`predict` for {count:,}", f"{time:.0f} s, {peaks[0]:.0f} MB")
 
 
-def graph_folders(rounds):
+def write_graph(folder, count):
+    """With ten edges for each node."""
     making = """
 import sys, numpy as np, polars as pl
 folder, count = sys.argv[1], int(sys.argv[2])
@@ -74,11 +75,15 @@ ends = {end: ids[random.integers(count, size=10 * count)] for end in ("source", 
 pl.DataFrame(ends).write_csv(f"{folder}/edges.csv")
 print(0)
 """
+    _in_another_process(making, folder, count)
+
+
+def graph_folders(rounds):
     loading = "import sys, gtricks; gtricks.build(gtricks.load_recipe('tuned_gcn', data=sys.argv[1])); print(0)"
     heading("From CSV to a model and its batches, with a cold cache", "Seconds", "MB")
     for count in (100_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder:
-            _in_another_process(making, folder, count)
+            write_graph(folder, count)
             os.environ["GTRICKS_CACHE"], before = str(Path(folder, "cache")), os.environ.get("GTRICKS_CACHE", "")
             peaks = []
             time = seconds(lambda peaks=peaks: peaks.append(_in_another_process(loading, folder)[1]))

@@ -12,7 +12,7 @@ A module that has a method `fit_batches(batches)` is handed the training batches
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pluggy
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from gtricks.data import Graphs
-    from gtricks.model import Encoding, Setup, Site, Skip, Updater
+    from gtricks.model import Encoding, Sampler, Setup, Site, Skip, Updater
 
 __all__ = ["Choices", "Range", "Refusal", "Trick", "hookimpl"]
 
@@ -39,9 +39,20 @@ class Trick(Options):
     phase: ClassVar[int] = 0
     requires: ClassVar[tuple[str, ...]] = ()  # tricks that must be in the recipe too
     breaks: ClassVar[tuple[str, ...]] = ()  # checks of `gtricks check` that it fails on purpose
+    # Whether what it does to a node depends only on that node and on the edges that enter it. Large graphs can then be
+    # evaluated in blocks, and a sample's layers compute only the nodes that are needed.
+    local: ClassVar[bool] = False
+
+    def __hash__(self) -> int:
+        """pluggy hashes plugins, and pydantic's own hash fails on an option that is a list."""
+        return hash(type(self))
 
     def ranges(self) -> Mapping[str, Choices]:
         """What `gtricks tune` tries for its options: a `Range` or a list for each."""
+        return {}
+
+    def smaller(self, layers: int) -> Mapping[str, Any]:
+        """Of a trick that samples: options with which a step needs less memory."""
         return {}
 
 
@@ -79,7 +90,7 @@ def encode_nodes(setup: Setup) -> Encoding | None:
 
 @hookspec
 def encode_edges(setup: Setup) -> nn.Module | None:
-    """A summand of the first edge state: `module(batch)` is [num_edges, setup.hidden]."""
+    """A summand of the first edge state: `module(batch)` is [num_edges, setup.backbone.edge_state_width()]."""
 
 
 # Each layer is convolution, norm, activation, dropout, skip, after. The slots exist for nodes, and for edges if the
@@ -165,6 +176,11 @@ def wrap_step(setup: Setup) -> nn.Module | None:
     None. Parameters may be changed between calls, if they are put back. The loss is detached, and not weighted. Passes
     inside `with step.keeping_buffers():` leave running statistics alone.
     """
+
+
+@hookspec
+def sample_batches(setup: Setup) -> Sampler | None:
+    """Exclusive. Cuts the training graphs, taken as one, into the batches that `wrap_batches` is given."""
 
 
 @hookspec

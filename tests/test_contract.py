@@ -16,12 +16,13 @@ TRICKS, BACKBONES = (
 )
 SOURCES = {"graph": Toy, "node": Communities}
 LABEL_TRICKS = {"label_input", "label_reuse", "label_propagation", "correct_and_smooth"}
+SAMPLERS = {"neighbor_sampling", "partition"}
 LINK_TRICKS = {"adamic_adar", "anchor_distance", "common_neighbors", "resource_allocation"}
 
 
 def refusal_is_due(trick, backbone, level, task):
     return (
-        (trick in LABEL_TRICKS and level == "graph")
+        (trick in LABEL_TRICKS | SAMPLERS and level == "graph")
         or (trick in {"loge", "robust_loss", "correct_and_smooth", "class_weights"} and task == "regression")
         or (trick in {"label_input", "label_reuse", "drop_edge", "self_loops", "edge_features"} and backbone == "mlp")
         or (trick, backbone) in {("edge_features", "sage"), ("self_loops", "gcn"), ("self_loops", "gat")}
@@ -38,9 +39,11 @@ def first_batch(trainer, padded=False):
 def moved(batch, device):
     def edges(old):
         weight = None if old.weight is None else old.weight.to(device)
-        return ops.Edges(
+        new = ops.Edges(
             old.source.to(device), old.target.to(device), old.num_nodes, num_sources=old.num_sources, weight=weight
         )
+        new.unseen = None if old.unseen is None else old.unseen.to(device)
+        return new
 
     def fields(old):
         return old and {name: rows.to(device) for name, rows in old.items()}
@@ -52,6 +55,7 @@ def moved(batch, device):
         batch.y.to(device),
         fields(batch.real),
         largest=batch.largest,
+        hops=tuple(map(edges, batch.hops)),
     )
 
 
@@ -68,7 +72,8 @@ def after_two_steps(recipe, data):
 
 def check(trick, backbone, level, task):
     others = registry.Registry().load("trick", trick)[0].requires
-    recipe = toy_recipe(backbone, [trick, *others], ["train.lr=0.05"], SOURCES[level](task=task))
+    fanout = ["tricks.neighbor_sampling.batch_size=9"] * (trick == "neighbor_sampling")
+    recipe = toy_recipe(backbone, [trick, *others], ["train.lr=0.05", *fanout], SOURCES[level](task=task))
     if refusal_is_due(trick, backbone, level, task):
         with pytest.raises(InputError, match=f"cannot be used here: .* --without ({'|'.join([trick, *others])})"):
             trainer_for(recipe)
@@ -110,7 +115,7 @@ def test_a_trick_on_a_task(trick, level, task):
 
 
 def stack_for(backbone, level):
-    clashing = {"layer_norm", "robust_loss"}
+    clashing = {"layer_norm", "robust_loss", "partition"}
     return [
         trick for trick in TRICKS if trick not in clashing and not refusal_is_due(trick, backbone, level, "multiclass")
     ]
@@ -147,7 +152,10 @@ def test_graphs_without_edges(backbone, level):
     after_two_steps(recipe, prepared(recipe))
 
 
-@pytest.mark.parametrize("pair", [("batch_norm", "layer_norm"), ("loge", "robust_loss"), ("label_reuse",)])
+@pytest.mark.parametrize(
+    "pair",
+    [("batch_norm", "layer_norm"), ("loge", "robust_loss"), ("neighbor_sampling", "partition"), ("label_reuse",)],
+)
 def test_tricks_that_do_not_go_together_are_refused(pair):
     with pytest.raises(InputError, match=f"--without {pair[-1]}"):
         trainer_for(toy_recipe("gcn", pair, data=Communities()))

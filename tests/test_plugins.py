@@ -53,7 +53,9 @@ def test_a_new_trick_passes_the_checks_and_changes_every_task(hook):
     file = gtricks.new_trick("mine", hook)
     assert_sound("mine", plugins=[file])
     tricks, backbone = {"mine": load_trick(registry.Registry([file]), "mine", {})}, toy_recipe("gcn").backbone
-    for level, task in [("graph", "regression"), ("graph", "binary"), ("node", "multilabel")]:
+    for level, task in [("graph", "regression"), ("graph", "binary"), ("node", "multilabel")][
+        2 * (hook == "sample_batches") :
+    ]:
         benches = (Bench(each, "gcn", backbone, Trees(level=level, task=task)) for each in (tricks, {}))
         changed, plain = (bench.predict(bench.train().learner) for bench in benches)
         assert not changed.equal(plain)

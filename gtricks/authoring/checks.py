@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import safetensors.torch
@@ -13,6 +14,7 @@ from torch import Tensor
 from gtricks import ops
 from gtricks.authoring.bench import Bench
 from gtricks.data import Batch, Split
+from gtricks.model import layerwise
 from gtricks.model.block import without_padding_support
 from gtricks.model.stack import TrickStack
 from gtricks.train.loop import Trainer
@@ -45,7 +47,7 @@ def shapes(bench: Bench, _: Bench) -> bool:
 
 def effect(bench: Bench, without: Bench) -> bool:
     """It changes no prediction. Return the changed value from `forward`, and see that the defaults do something."""
-    if bench.learner().count_batches(10) != without.learner().count_batches(10):
+    if bench.learner().count_batches(10, 10**4) != without.learner().count_batches(10, 10**4):
         return True
     return not _same(_outcome(bench), _outcome(without))
 
@@ -159,6 +161,16 @@ def fusion(bench: Bench, _: Bench) -> bool:
     return True
 
 
+def locality(bench: Bench, _: Bench) -> bool:
+    """Evaluating a few nodes at a time gives another answer. Read only a node's own edges, or do not set `local`."""
+    learner = bench.train().learner
+    if not learner.model.by_layers:
+        return True
+    whole = bench.predict(learner)
+    with mock.patch.multiple(layerwise, FLOATS_AT_ONCE=0, FLOATS_IN_A_BLOCK=90 * bench.backbone.hidden):
+        return _same(whole, bench.predict(learner), 1e-4)
+
+
 def resume(bench: Bench, _: Bench) -> bool:
     """After saving and loading, it goes on differently. Keep all state in parameters, or use `register_buffer`."""
     whole, resumed, loaded = bench.train(), bench.trainer(), bench.learner()
@@ -196,6 +208,7 @@ CHECKS: dict[str, Check] = {
         no_edges,
         padding,
         fusion,
+        locality,
         resume,
     )
 }

@@ -1,3 +1,4 @@
+import os
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
@@ -36,6 +37,7 @@ def run_command(
     threads: Threads = None,
     jobs: Jobs = None,
     ray: Ray = None,
+    devices: Annotated[int, Option(metavar="N", help="Processes or GPUs that share each batch of one training.")] = 1,
     out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; a new one under runs/ unless set.")] = None,
     resume: Resume = False,
     tensorboard: Annotated[
@@ -70,6 +72,7 @@ def run_command(
                 threads=threads,
                 jobs=jobs,
                 ray=ray,
+                devices=devices,
                 resume=resume,
                 tensorboard=tensorboard,
                 observer=display,
@@ -79,6 +82,8 @@ def run_command(
         again += [part for file in plugins or () for part in ("--plugin", str(file))]
         say(f"Interrupted. To go on: {shlex.join(again)}" if display.folder else "Interrupted.")
         raise SystemExit(130) from None
+    if os.environ.get("TORCHELASTIC_RUN_ID") and os.environ["RANK"] != "0":  # the first process speaks for all
+        return
     if as_json:
         print_json(result)
     else:

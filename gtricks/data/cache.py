@@ -69,8 +69,9 @@ def cached(plugin: Options, inputs: str, make: Callable[[], Stored]) -> Stored:
     with contextlib.suppress(OSError, SafetensorError):  # missing or damaged
         return read_tensors(path)
     stored = make()
-    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+    with contextlib.suppress(OSError, SafetensorError):  # a cache that cannot be written only costs time
         write_tensors(path, *stored)
+        return read_tensors(path)  # mapped from the file, so that the system can take back what is not in use
     return stored
 
 

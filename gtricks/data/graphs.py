@@ -45,7 +45,9 @@ class Graphs:
             for index, start in zip(edge_indices, node_ptr[:-1], strict=True)
         ]
         unconnected = cls(torch.from_numpy(node_ptr), torch.empty(2, 0, dtype=torch.long), node or {})
-        return unconnected.with_edges(torch.from_numpy(np.concatenate(shifted, axis=1)), edge or {})
+        return unconnected.with_edges(
+            torch.from_numpy(shifted[0] if len(shifted) == 1 else np.concatenate(shifted, axis=1)), edge or {}
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -61,6 +63,8 @@ class Graphs:
 
     def with_edges(self, edge_index: Tensor, edge: Fields) -> Self:
         """These nodes with other edges, given in any order."""
+        if (edge_index[1, 1:] >= edge_index[1, :-1]).all():
+            return replace(self, edge_index=edge_index.contiguous(), edge=dict(edge))
         order = edge_index[1].argsort(stable=True)
         return replace(self, edge_index=edge_index[:, order], edge={name: rows[order] for name, rows in edge.items()})
 

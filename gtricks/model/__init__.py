@@ -9,6 +9,7 @@ from gtricks.model.labels import Labels
 from gtricks.model.layer import States
 from gtricks.model.network import Model, Output
 from gtricks.model.randomness import RandomBlock
+from gtricks.model.sampler import Sampler, Share
 from gtricks.model.setup import Encoding, Setup, Site
 from gtricks.model.updater import Updater
 
@@ -28,7 +29,9 @@ __all__ = [
     "Output",
     "Pool",
     "RandomBlock",
+    "Sampler",
     "Setup",
+    "Share",
     "SharedNeighbors",
     "Site",
     "Skip",

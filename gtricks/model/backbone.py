@@ -23,6 +23,8 @@ class Backbone(Options):
     attends: ClassVar[bool] = False  # and so reads the node field attention_scale, if there is one
     needs_degrees: ClassVar[bool] = False  # and so finds them in `setup.data.degrees`
     ends_in_mlp: ClassVar[bool] = False
+    local: ClassVar[bool] = False  # it reads one hop, and takes degrees only from `Edges.normalized`
+    takes_hops: ClassVar[bool] = False  # it gives rows for the targets alone where `batch.is_hop`
 
     layers: int = Field(4, ge=1, le=1000)
     """How many convolutions there are."""
@@ -54,6 +56,13 @@ class Backbone(Options):
 
     def updates_edges(self) -> bool:
         return False
+
+    def edge_state_width(self) -> int:
+        return self.hidden
+
+    def floats_per_edge(self, has_edge_state: bool) -> int:
+        """What a layer keeps for its backward pass on the CPU, for the estimate of memory."""
+        return 0 if self.local else self.hidden
 
     def activation_after_convolution(self) -> Activation:
         return self.activation

@@ -21,9 +21,9 @@ from gtricks.options import Options
 class Encoder(Options):
     """A recipe's [encoder] table."""
 
-    kind: Literal["linear", "l2", "none"] = "linear"
-    """With l2, BatchNorm, ReLU and scaling to unit rows follow. With none, numeric node features go straight into the
-    first convolution. Categories are always embedded."""
+    kind: Literal["linear", "relu", "l2", "none"] = "linear"
+    """With relu, that follows; with l2, BatchNorm, ReLU and scaling to unit rows. With none, numeric node features go
+    straight into the first convolution. Categories are always embedded."""
     dropout: bool = False
     """Whether the recipe's dropout follows the encoder."""
 
@@ -126,11 +126,11 @@ class FirstStates(Block):
             self.inputs.linear = None
         self.beside = nn.ModuleDict({name: nodes[name].module for name in taken})
         self.added = nn.ModuleDict({name: part.module for name, part in nodes.items() if name not in taken})
-        l2 = (
-            {"norm": BatchNorm(self.width), "activation": nn.ReLU(), "unit": UnitRows()} if options.kind == "l2" else {}
-        )
         self.after = Chain(
-            **l2, dropout=Site(setup, -1, "node", self.width, self.width).dropout() if options.dropout else None
+            norm=BatchNorm(self.width) if options.kind == "l2" else None,
+            activation=nn.ReLU() if options.kind in ("relu", "l2") else None,
+            unit=UnitRows() if options.kind == "l2" else None,
+            dropout=Site(setup, -1, "node", self.width, self.width).dropout() if options.dropout else None,
         )
         self.edges = nn.ModuleDict(edges)
 
@@ -140,4 +140,7 @@ class FirstStates(Block):
 
         x = _side_by_side([self.inputs(batch, *outputs(self.features)), *outputs(self.beside)])
         x = self.after(functools.reduce(ops.add, outputs(self.added), x), batch)
-        return x, functools.reduce(ops.add, outputs(self.edges)) if self.edges else None
+        return x, self.edge_state(batch)
+
+    def edge_state(self, batch: Batch) -> Tensor | None:
+        return functools.reduce(ops.add, (module(batch) for module in self.edges.values())) if self.edges else None

@@ -7,7 +7,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from gtricks import ops
 from gtricks.data import Batch
+from gtricks.data.batch import NODE_STATE, leading_rows
 from gtricks.model.block import Block
 from gtricks.model.chain import Chain, activation
 from gtricks.model.randomness import seeded
@@ -62,17 +64,31 @@ class Layer(Block):
             else None
         )
         # Nothing reads the last edge state. Its weights exist all the same, as in the published parameter counts.
-        self.passes_edges_on = not last
+        self.passes_edges_on, self.takes_hops = not last, backbone.takes_hops
         # With pre-activation, the last convolution has no next layer to begin with the nonlinearity.
         self.closing = Chain(
             **_nonlinearity(replace(site, layer=site.layer + 1, inner=True)) if before and last and not bare else {}
         )
 
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> States:
-        nodes, edges = self.conv(self.before(x, batch), e, batch)
+        if batch.is_hop and not self.takes_hops:
+            square = batch.replace(edges=batch.edges.derived(ops.Edges.square), is_hop=False)
+            nodes, edges = self.conv(self.before(x, batch), e, square)
+            nodes = batch.own_rows(nodes)
+        else:
+            nodes, edges = self.conv(self.before(x, batch), e, batch)
+        if batch.is_hop:
+            x = batch.own_rows(x)
+            batch.carry.update(
+                {key: batch.own_rows(rows) for key, rows in batch.carry.items() if key.startswith(NODE_STATE)}
+            )
         if self.edge is not None and self.passes_edges_on:
             e = self.edge(edges, batch, e)
         return self.closing(self.node(nodes, batch, x), batch), e
+
+
+def _fewer_edges(outer: ops.Edges, inner: ops.Edges) -> ops.Edges:
+    return leading_rows(len(inner), len(outer), inner.source.device)
 
 
 class Layers(Block):
@@ -89,10 +105,14 @@ class Layers(Block):
 
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> tuple[Tensor, Tensor]:
         """What the head reads, and the node embeddings: the same, unless the last layer itself gives the logits."""
-        states, previous = [], x
-        for layer, wrappers in zip(self.layers, self.wrappers, strict=True):
-            previous, (x, e) = x, wrapped(layer, wrappers.children())(x, e, batch)
+        states, previous, seen = list[Tensor](), x, batch
+        for index, (layer, wrappers) in enumerate(zip(self.layers, self.wrappers, strict=True)):
+            if batch.hops:
+                if e is not None and index:
+                    e = ops.aggregate(e, ops.each_call(_fewer_edges, *batch.hops[index - 1 : index + 1]))
+                seen = batch.hop(batch.hops[index])
+            previous, (x, e) = x, wrapped(layer, wrappers.children())(x, e, seen)
             if self.readout is not None:
-                states.append(x)
+                states = [*map(seen.own_rows, states), x]
         x = x if self.readout is None else self.readout(states, batch)
         return x, previous if self.gives_logits else x

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from gtricks.data import Batch
@@ -9,6 +10,7 @@ from gtricks.model.block import Block
 from gtricks.model.encoders import Encoder, FirstStates
 from gtricks.model.head import Head, build_head
 from gtricks.model.layer import Layers, wrapped
+from gtricks.model.layerwise import is_large, layer_by_layer
 from gtricks.model.randomness import seeded
 from gtricks.model.setup import Setup, Site
 from gtricks.model.stack import refusal
@@ -25,7 +27,7 @@ class Network(Block):
     def __init__(self, setup: Setup, encoder: Encoder, head: Head) -> None:
         super().__init__()
         stack, depth, outputs, headless = setup._stack, setup.backbone.layers, setup.data.outputs, head.kind == "none"
-        self.encoder = FirstStates(setup, encoder)
+        self.encoder, self.width = FirstStates(setup, encoder), setup.hidden
         readout = stack.exclusive("readout", setup=setup)
         if readout is not None and headless:
             raise refusal(stack.implementing("readout")[0], "it needs a head, and head.kind is none")
@@ -60,12 +62,18 @@ class Model(nn.Module):
 
     def __init__(self, setup: Setup, encoder: Encoder, head: Head) -> None:
         super().__init__()
-        self.labels = setup.labels
+        self.labels, self.by_layers = setup.labels, setup.by_layers
         self.network = Network(setup, encoder, head)
         self.wrappers = nn.ModuleDict(setup._stack.collect("wrap_prediction", setup=setup))
         self.refiners = nn.ModuleDict(setup._stack.collect("refine", setup=setup))
 
     def _one_pass(self, batch: Batch) -> Output:
+        if (
+            self.by_layers
+            and not (self.training or torch.is_grad_enabled())
+            and is_large(batch.num_nodes, len(batch.edges), self.network.width)
+        ):
+            return Output(*layer_by_layer(self.network, batch))
         return Output(*self.network(batch.replace(carry={})))
 
     def forward(self, batch: Batch) -> Output:

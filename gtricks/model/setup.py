@@ -12,6 +12,12 @@ from gtricks.model.chain import activation
 from gtricks.model.labels import Labels
 from gtricks.model.stack import TrickStack
 
+_IN_THE_NETWORK = (
+    *("add_features", "transform_features", "encode_nodes", "encode_edges", "norm_slot", "dropout_slot", "skip_slot"),
+    *("after_slot", "wrap_layer", "readout", "encode_rows"),
+)
+_AROUND_THE_NETWORK = ("loss_term", "wrap_prediction", "wrap_step", "wrap_batches")
+
 
 class Encoding(NamedTuple):
     """A module, and how many columns it makes. None means the hidden width; `encode_nodes` then adds it to the rest."""
@@ -33,6 +39,16 @@ class Setup:
     @property
     def labels(self) -> Labels:
         return Labels(self.data)
+
+    @property
+    def by_layers(self) -> bool:
+        """Whether the network can be evaluated a block of nodes at a time."""
+        return self.data.level == "node" and self.backbone.local and self._stack.is_local(_IN_THE_NETWORK)
+
+    @property
+    def by_hops(self) -> bool:
+        """Whether a training batch may have `hops`, and labels for its first nodes only."""
+        return self.by_layers and self._stack.is_local(_AROUND_THE_NETWORK)
 
     def has(self, trick: str) -> bool:
         """Whether the recipe has a trick of that name."""

@@ -1,6 +1,6 @@
 """A recipe's tricks behind a pluggy manager of their own, asked in a fixed order."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -59,6 +59,9 @@ class TrickStack:
     def implementing(self, hook: str) -> list[str]:
         found = {impl.plugin_name for impl in getattr(self._manager.hook, hook).get_hookimpls()}
         return [name for name in self.tricks if name in found]
+
+    def is_local(self, hooks: Iterable[str]) -> bool:
+        return all(self.tricks[name].local for hook in hooks for name in self.implementing(hook))
 
     def _ask(self, name: str, hook: str, **arguments: Any) -> Any:
         others = [trick for other, trick in self.tricks.items() if other != name]

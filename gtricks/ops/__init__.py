@@ -12,16 +12,19 @@ from gtricks.ops.fusion import plain_torch
 from gtricks.ops.layer_norm import layer_norm
 from gtricks.ops.pairs import neighbor_counts, shared_neighbors
 from gtricks.ops.random import Drop, derive_key, hashed
+from gtricks.ops.sampling import ALL, Neighborhoods
 from gtricks.ops.similarity import similarity_sums
 from gtricks.ops.sparse import take_rows
 from gtricks.ops.tape import each_call
 from gtricks.ops.walks import random_walks
 
 __all__ = [
+    "ALL",
     "Activation",
     "BatchStatistics",
     "Drop",
     "Edges",
+    "Neighborhoods",
     "add",
     "aggregate",
     "attend",

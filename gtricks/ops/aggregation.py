@@ -65,7 +65,7 @@ def aggregate(x: Tensor, /, edges: Edges, e: Tensor | None = None, bias: Tensor 
         messages = (messages + e).relu()
     out = edges.total(messages if edges.weight is None else messages * edges.weight[:, None].to(x.dtype))
     if edges.loops is not None:
-        out = out + edges.loops[:, None].to(x.dtype) * x
+        out = out + edges.loops[:, None].to(x.dtype) * x[: edges.num_nodes]
     return out if bias is None else out + bias
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gtricks.ops.kernels.aggregate import index_edges
@@ -26,7 +27,9 @@ class Edges:
     """Directed edges `source -> target`, sorted by target, and never changed once made.
 
     `weight` [num_edges] scales each message, and `loops` [num_nodes] adds that much of a node's own state; None means
-    1 and 0. Sources and targets may be different sets, such as the nodes and the graphs of a batch.
+    1 and 0. Sources and targets may be different sets, such as the nodes and the graphs of a batch. In a hop of
+    a sample, the targets are the first of the sources, and `unseen` [2, num_sources] has the weight of the entering
+    edges that were left out: with a node's own loops, and without.
     """
 
     def __init__(
@@ -40,6 +43,7 @@ class Edges:
     ) -> None:
         self.source, self.target, self.weight = source, target, weight
         self.loops: Tensor | None = None
+        self.unseen: Tensor | None = None
         self.num_nodes, self.num_sources = num_nodes, num_nodes if num_sources is None else num_sources
         self._derived: dict[Hashable, Any] = {}
         self._index: list[Index] = []  # shared with every reweighted copy
@@ -50,7 +54,15 @@ class Edges:
     def weighted(self, weight: Tensor | None, loops: Tensor | None = None) -> "Edges":
         """The same edges with other weights."""
         other = Edges(self.source, self.target, self.num_nodes, num_sources=self.num_sources, weight=weight)
-        other.loops, other._index = loops, self._index
+        other.loops, other.unseen, other._index = loops, self.unseen, self._index
+        return other
+
+    def square(self) -> "Edges":
+        """A hop with every source as a target."""
+        other = Edges(self.source, self.target, self.num_sources, weight=self.weight)
+        other.unseen = self.unseen
+        if self.loops is not None:
+            other.loops = F.pad(self.loops, (0, self.num_sources - self.num_nodes), value=1)
         return other
 
     def derived(self, make: Callable[..., T], *args: Hashable) -> T:
@@ -82,8 +94,12 @@ class Edges:
         """D^-1/2 A D^-1/2 by the degrees of entering edges; with `loops`, of A with exactly one loop at each node."""
         weight = self.apart_from_loops(dtype) if loops else self.weights(dtype)
         degree = self.total(weight) + loops
+        if self.unseen is not None:
+            degree = F.pad(degree, (0, self.num_sources - self.num_nodes), value=loops) + self.unseen[int(loops)]
         scale = torch.where(degree > 0, degree, torch.inf).rsqrt()
-        return self.weighted(scale[self.source] * weight * scale[self.target], scale.square() if loops else None)
+        return self.weighted(
+            scale[self.source] * weight * scale[self.target], scale[: self.num_nodes].square() if loops else None
+        )
 
     def averaging(self, dtype: torch.dtype = torch.float32) -> "Edges":
         """Weights that sum to 1 over the edges that enter a node, if any does."""
@@ -135,7 +151,7 @@ class Edges:
             if part is None:
                 words += [0, 0]
                 continue
-            if part.shape != (count,) or (part is self.loops and count != self.num_sources):
+            if part.shape != (count,) or (part is self.loops and count > self.num_sources):
                 raise ValueError(f"edge weights or loops have shape {list(part.shape)}, but [{count}] is needed")
             alive.append(part.float().contiguous())
             words += [alive[-1].data_ptr(), 1]

@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from gtricks.ops.edges import Edges, EdgeWords, read_edges
+from gtricks.ops.recycling import gathered
 from gtricks.ops.tape import Deferred, Tape
 
 _NARROWEST, _DENSEST = 128, 0.15  # beyond these, the dense product is faster
-_known = WeakIdKeyDictionary()
+_known, _dense = WeakIdKeyDictionary(), WeakIdKeyDictionary()
 
 
 def _entries(x: Tensor) -> Edges:
@@ -28,7 +29,7 @@ def _entries(x: Tensor) -> Edges:
 
 def take_rows(x: Tensor, rows: Tensor) -> Tensor:
     """`x[rows]`, without losing what is known about where its zeros are."""
-    taken = x.index_select(0, rows)
+    taken = gathered(x, rows)
     if _is_sparse(x):
         entries = _entries(x)
         starts = entries.index.entering
@@ -51,7 +52,11 @@ def take_rows(x: Tensor, rows: Tensor) -> Tensor:
 def _is_sparse(x: Any) -> bool:
     if not isinstance(x, Tensor) or not x.is_cpu or x.dtype is not torch.float32 or x.requires_grad or x.is_inference():
         return False
-    return x.dim() == 2 and x.shape[1] >= _NARROWEST and (x in _known or int(x.count_nonzero()) < _DENSEST * x.numel())
+    if x.dim() != 2 or x.shape[1] < _NARROWEST or x in _dense:
+        return False
+    if x not in _known and int(x.count_nonzero()) >= _DENSEST * x.numel():
+        _dense[x] = True  # so that a large one is counted once
+    return x not in _dense
 
 
 def read_sparse(tape: Tape, x: Any) -> EdgeWords | None:

@@ -1,13 +1,18 @@
 """Input rows beside their answers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
+import torch
+from torch import Tensor
 
 from gtricks.data.layout import Layout
 from gtricks.data.own.table import Table
-from gtricks.train.answers import free_names
+from gtricks.train.answers import answer_columns, free_names
+
+_CELLS_AT_ONCE = 2**22
 
 
 class Block(NamedTuple):
@@ -21,7 +26,7 @@ class Block(NamedTuple):
 
 
 def beside(
-    table: Table, layout: Layout, answers: Mapping[str, list[Any]], problems: Mapping[int, str], answered: Any = None
+    table: Table, layout: Layout, answers: Mapping[str, Any], problems: Mapping[int, str], answered: Any = None
 ) -> Block:
     """`answered` are the rows of the table that the answers are for, in order; all unless given."""
     texts = {f"{target.name}_pred" for target in layout.targets if target.classes} | {"nearest_smiles"}
@@ -40,3 +45,18 @@ def beside(
         table.frame.with_columns(numbered),
         table.progress,
     )
+
+
+def in_blocks(
+    table: Table, layout: Layout, predictions: Tensor, problems: Mapping[int, str], order: Tensor | None = None
+) -> Iterator[Block]:
+    """`predictions` is [models, rows, outputs]; `order` has the table's row for each, if they are not in its order."""
+    places, size = (
+        torch.arange(len(table)) if order is None else order.argsort(),
+        _CELLS_AT_ONCE // predictions.shape[2] + 1,
+    )
+    for low in range(0, max(len(table), 1), size):
+        done = min(1, (low + size) / max(len(table), 1))
+        part = replace(table, frame=table.frame.slice(low, size), lines=table.lines.slice(low, size), progress=done)
+        own = {row - low: text for row, text in problems.items() if low <= row < low + size}
+        yield beside(part, layout, answer_columns(layout, predictions[:, places[low : low + size]]), own)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +12,6 @@ from gtricks.errors import InputError
 from gtricks.model import Model
 from gtricks.model.stack import TrickStack
 from gtricks.train import RunFolder
-from gtricks.train.answers import answer_columns
 from gtricks.train.hardware import choose_device
 
 
@@ -36,14 +34,14 @@ class Ensemble:
             self._models[each["split"]].append(self.folder.model(each["seed"], each["split"]).to(self.device))
         self._stack = TrickStack(self.recipe.tricks, cached=False)
 
-    def columns(
+    def predictions(
         self,
         graphs: Graphs,
         read: Sequence[Column],
         labels: Callable[[int], Tensor] | None = None,
         pairs: Tensor | None = None,
-    ) -> dict[str, list[Any]]:
-        """The answers for the rows of `graphs`, or for `pairs`. `labels(split)` are those that label tricks may see."""
+    ) -> Tensor:
+        """[models, rows, outputs] for `graphs` or `pairs`. `labels(split)` are those that label tricks may see."""
         shapes, predictions, batcher, columns = self.layout.given, [], None, None
         for name in ("node", "edge"):
             given, due = getattr(graphs, name).get("values", torch.zeros(0, 0)).shape[1], getattr(shapes, name).values
@@ -53,7 +51,7 @@ class Ensemble:
                 )
         rows = len(graphs) if shapes.level == "graph" else graphs.num_nodes if pairs is None else len(pairs)
         if not rows:
-            return answer_columns(self.layout, torch.zeros(1, 0, shapes.outputs))
+            return torch.zeros(1, 0, shapes.outputs)
         for split, layout in self.layouts.items():
             if batcher is None or layout.columns != columns:
                 batcher, columns = (
@@ -68,4 +66,4 @@ class Ensemble:
                 batcher.apply(model.predict, torch.arange(len(graphs)), model.labels.standardized(y).to(self.device))
                 for model in self._models[split]
             ]
-        return answer_columns(self.layout, torch.stack(predictions))
+        return predictions[0][None] if len(predictions) == 1 else torch.stack(predictions)

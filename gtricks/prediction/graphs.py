@@ -1,6 +1,6 @@
 """Predictions for a graph folder, PyTorch Geometric data, or the named data set of the run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import polars as pl
@@ -19,7 +19,7 @@ from gtricks.data.own.options import OwnData
 from gtricks.data.own.reading import frame_table
 from gtricks.data.own.table import Table
 from gtricks.errors import InputError
-from gtricks.prediction.blocks import Block, beside
+from gtricks.prediction.blocks import Block, in_blocks
 from gtricks.prediction.ensemble import Ensemble
 
 
@@ -72,7 +72,7 @@ def _with_empty_graphs(graphs: Graphs, level: str) -> dict[int, str]:
     )
 
 
-def predict_folder(ensemble: Ensemble, options: OwnData) -> Block:
+def predict_folder(ensemble: Ensemble, options: OwnData) -> Iterator[Block]:
     layout, level = ensemble.layout, ensemble.layout.given.level
     uses_edges = ensemble.recipe.backbone.uses_edges
     folder = Folder(options, needs_edges=uses_edges, trained=layout)
@@ -82,7 +82,7 @@ def predict_folder(ensemble: Ensemble, options: OwnData) -> Block:
     if level == "graph":
         ids = pl.Series(["graph"]) if folder.graph_ids is None else folder.graph_ids
         table = folder.tables.get("graph") or frame_table(ids.rename("id").to_frame(), options.path)
-        return beside(table, layout, ensemble.columns(graphs, read), _with_empty_graphs(graphs, level))
+        return in_blocks(table, layout, ensemble.predictions(graphs, read), _with_empty_graphs(graphs, level))
     table, parts = folder.tables["node"], split_column(folder, level, required=False)
     owners = {} if folder.graph_ids is None else {"graph": folder.graph_ids.gather(folder.owners)}
     keys = pl.DataFrame(owners | {"id": folder.ids})
@@ -95,10 +95,12 @@ def predict_folder(ensemble: Ensemble, options: OwnData) -> Block:
         y = _stored_labels(ensemble, split, keys)
         return (y if parts is None else y.masked_fill(torch.from_numpy(parts != 0)[:, None], torch.nan))[folder.order]
 
-    return beside(table, layout, ensemble.columns(graphs, read, labels), {}, folder.order.numpy())
+    return in_blocks(table, layout, ensemble.predictions(graphs, read, labels), {}, folder.order)
 
 
-def _numbered(ensemble: Ensemble, graphs: Graphs, read: Any, labels: Callable[[int], Tensor] | None = None) -> Block:
+def _numbered(
+    ensemble: Ensemble, graphs: Graphs, read: Any, labels: Callable[[int], Tensor] | None = None
+) -> Iterator[Block]:
     """For rows that have no table. Stored labels go by row number, and so only with the very same edges."""
     level = ensemble.layout.given.level
     keys = pl.DataFrame({"row": range(len(graphs) if level == "graph" else graphs.num_nodes)})
@@ -107,11 +109,11 @@ def _numbered(ensemble: Ensemble, graphs: Graphs, read: Any, labels: Callable[[i
         same = ensemble.folder.training(split)["edges"] == digest_tensors({"edge_index": graphs.edge_index})
         return _stored_labels(ensemble, split, keys if same else keys.rename({"row": "other"}))
 
-    answers = ensemble.columns(graphs, read, None if level == "graph" else labels or stored)
-    return beside(frame_table(keys, "the data"), ensemble.layout, answers, _with_empty_graphs(graphs, level))
+    answers = ensemble.predictions(graphs, read, None if level == "graph" else labels or stored)
+    return in_blocks(frame_table(keys, "the data"), ensemble.layout, answers, _with_empty_graphs(graphs, level))
 
 
-def predict_named(ensemble: Ensemble) -> Block:
+def predict_named(ensemble: Ensemble) -> Iterator[Block]:
     return _numbered(ensemble, load_dataset(ensemble.recipe.data).graphs, ())
 
 
@@ -130,7 +132,7 @@ def fitting_graphs(layout: Layout, given: list[Any]) -> tuple[Graphs, list[Colum
     return graphs, read
 
 
-def predict_geometric(ensemble: Ensemble, data: Any) -> Block:
+def predict_geometric(ensemble: Ensemble, data: Any) -> Iterator[Block]:
     given, layout = as_list(data), ensemble.layout
     graphs, read = fitting_graphs(layout, given)
     masks = masks_of(given, "node") if layout.given.level == "node" and "y" in given[0] else []

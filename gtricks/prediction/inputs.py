@@ -91,11 +91,11 @@ class Input:
 
             yield from predict_molecules(ensemble, self._molecule_tables(), self.options, similarity)
         elif source == "graphs" and is_folder:
-            yield (predict_folder_links if links else predict_folder)(ensemble, self.options)
+            yield from (predict_folder_links if links else predict_folder)(ensemble, self.options)
         elif self.is_named:
-            yield predict_named_links(ensemble, self.options) if links else predict_named(ensemble)
+            yield from predict_named_links(ensemble, self.options) if links else predict_named(ensemble)
         elif source in ("python", "named") and is_geometric(self.data):
-            yield (predict_geometric_links if links else predict_geometric)(ensemble, self.data)
+            yield from (predict_geometric_links if links else predict_geometric)(ensemble, self.data)
         else:
             due = {
                 "molecules": "a table of molecules",

@@ -1,5 +1,6 @@
 """Predictions for pairs of nodes."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from gtricks.data.own.options import OwnData
 from gtricks.data.own.reading import TableFile, frame_table
 from gtricks.data.own.table import Table
 from gtricks.errors import InputError
-from gtricks.prediction.blocks import Block, beside
+from gtricks.prediction.blocks import Block, in_blocks
 from gtricks.prediction.ensemble import Ensemble
 from gtricks.prediction.graphs import fitting_graphs
 
@@ -28,11 +29,11 @@ def _numbered(pairs: torch.Tensor, **more: Any) -> Table:
     return frame_table(pl.DataFrame({"source": pairs[:, 0].numpy(), "target": pairs[:, 1].numpy(), **more}), "the data")
 
 
-def _answered(ensemble: Ensemble, table: Table, graphs: Graphs, read: Any, pairs: torch.Tensor) -> Block:
-    return beside(table, ensemble.layout, ensemble.columns(graphs, read, pairs=pairs), {})
+def _answered(ensemble: Ensemble, table: Table, graphs: Graphs, read: Any, pairs: torch.Tensor) -> Iterator[Block]:
+    return in_blocks(table, ensemble.layout, ensemble.predictions(graphs, read, pairs=pairs), {})
 
 
-def predict_folder_links(ensemble: Ensemble, options: OwnData) -> Block:
+def predict_folder_links(ensemble: Ensemble, options: OwnData) -> Iterator[Block]:
     """For the rows of its pairs, or else of its edges. Edges that it marks val or test pass no messages."""
     folder, links = Folder(options, trained=ensemble.layout), ensemble.recipe.links
     assert links is not None
@@ -43,7 +44,7 @@ def predict_folder_links(ensemble: Ensemble, options: OwnData) -> Block:
     return _answered(ensemble, table, graphs, read, folder.pairs(table))
 
 
-def predict_named_links(ensemble: Ensemble, options: OwnData) -> Block:
+def predict_named_links(ensemble: Ensemble, options: OwnData) -> Iterator[Block]:
     """From the training edges: for the file `data.pairs` of node numbers, or else for every edge."""
     data = ensemble.recipe.dataset()
     assert data.pairs is not None
@@ -65,7 +66,7 @@ def predict_named_links(ensemble: Ensemble, options: OwnData) -> Block:
     return _answered(ensemble, table, data.graphs, (), torch.stack(ends, dim=1))
 
 
-def predict_geometric_links(ensemble: Ensemble, data: Any) -> Block:
+def predict_geometric_links(ensemble: Ensemble, data: Any) -> Iterator[Block]:
     """For `edge_label_index`, or else for the edges. Nodes are numbered through all graphs."""
     given = as_list(data)
     graphs, read = fitting_graphs(ensemble.layout, given)

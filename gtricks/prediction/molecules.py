@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from rdkit import DataStructs, rdBase
 from rdkit.Chem import rdFingerprintGenerator
@@ -14,6 +13,7 @@ from gtricks.data.own.options import OwnData
 from gtricks.data.own.table import Table
 from gtricks.prediction.blocks import Block, beside
 from gtricks.prediction.ensemble import Ensemble
+from gtricks.train.answers import answer_columns
 
 
 class Neighbors:
@@ -49,9 +49,10 @@ def predict_molecules(
         )
         readable = [row for row in range(len(table)) if row not in problems]
         fields, read = features.read(table, ensemble.layout.columns, problems)
-        answers: dict[str, list[Any]] = ensemble.columns(
+        predictions = ensemble.predictions(
             replace(graphs, graph={name: rows[readable] for name, rows in fields.items()}), read
         )
+        answers = answer_columns(ensemble.layout, predictions)
         if neighbors:
             answers |= {"similarity": [each[0] for each in found], "nearest_smiles": [each[1] for each in found]}
         yield beside(table, ensemble.layout, answers, problems, readable)

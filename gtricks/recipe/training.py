@@ -1,8 +1,8 @@
 """A recipe's [train] table."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from gtricks.options import Options
 
@@ -19,8 +19,10 @@ class Training(Options):
     """The highest learning rate."""
     weight_decay: float = Field(0.0, ge=0)
     """On every parameter."""
-    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    schedule: Literal["cosine", "linear", "constant", "plateau"] = "cosine"
     """What the learning rate does after the warm-up; cosine and linear fall to 0."""
+    plateau: list[Annotated[float, Field(ge=0)]] | None = Field(None, min_length=3, max_length=3)
+    """For that schedule: the factor, the epochs without a better validation score that it waits, and the least rate."""
     warmup: float = Field(0.05, ge=0, lt=1)
     """The fraction of the run in which the learning rate rises."""
     schedule_by: Literal["step", "epoch"] = "step"
@@ -41,6 +43,12 @@ class Training(Options):
     """Pad batches to a few shapes. Unless set: on a GPU, if every module of the model handles it."""
     threads: int | None = Field(None, ge=1)
     """Of each training, unless --threads is given. Rounding, and so the exact result, depends on it."""
+
+    @model_validator(mode="after")
+    def _plateau_goes_with_its_schedule(self) -> Self:
+        if (self.schedule == "plateau") != (self.plateau is not None) or (self.plateau and not 0 < self.plateau[0] < 1):
+            raise ValueError('schedule = "plateau" goes with plateau = [factor below 1, epochs, least rate]')
+        return self
 
     @field_validator("seeds")
     @classmethod

@@ -9,13 +9,18 @@ from torch import Tensor
 
 from gtricks.data.layout import Layout
 
+_POWERS_OF_TEN = [float(10**power) for power in range(291)]  # pow() is not exact
 
-def _rounded(values: Tensor, digits: int = 7) -> list[float]:
+
+def _rounded(values: Tensor, digits: int = 7) -> Any:
     """The models have seven digits, but a value may add those of a large mean."""
-    return [float(f"{value:.{digits}g}") for value in values.tolist()]
+    exact = values.double()
+    places = (digits - 1 - exact.abs().log10().floor()).nan_to_num().clamp(-290, 290)
+    scale = torch.tensor(_POWERS_OF_TEN, dtype=torch.float64)[places.abs().long()]
+    return torch.where(places >= 0, (exact * scale).round() / scale, (exact / scale).round() * scale).numpy()
 
 
-def answer_columns(layout: Layout, predictions: Tensor) -> dict[str, list[Any]]:
+def answer_columns(layout: Layout, predictions: Tensor) -> dict[str, Any]:
     """`predictions` is [models, rows, outputs]. The spread is of the value, or of the predicted class's probability."""
     if layout.given.task == "sequence":  # at each position, the token that most models give
         (target,), tokens = layout.targets, predictions.mode(0).values.long().tolist()
@@ -23,7 +28,7 @@ def answer_columns(layout: Layout, predictions: Tensor) -> dict[str, list[Any]]:
         return {f"{target.name}_pred": list(map(" ".join, texts))}
     mean = predictions.mean(0)
     spread = predictions.std(0) if len(predictions) > 1 and mean.numel() else torch.zeros_like(mean)
-    columns: dict[str, list[Any]] = {}
+    columns: dict[str, Any] = {}
     for index, target in enumerate(layout.targets):
         own = spread[:, index]
         if not target.classes:

@@ -1,13 +1,13 @@
 """One split of a data set, as batches to train on and scores to report. Held-out labels never leave this file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from gtricks.data import Batch, Batcher, Dataset, Shapes, Split
-from gtricks.model import Labels
+from gtricks.model import Labels, Share
 from gtricks.recipe import Training
 from gtricks.train.learner import Learner
 from gtricks.train.task import Task
@@ -26,6 +26,8 @@ class Part(NamedTuple):
 
 
 class Feed:
+    share, labelled = Share(), 0
+
     def __init__(self, batcher: Batcher, data: Dataset, split: Split, shapes: Shapes, train: Training) -> None:
         self._setup(batcher, shapes, train)
         self._parts = {
@@ -33,6 +35,7 @@ class Feed:
             for name, rows in split._asdict().items()
         }
         known, bounds = self._part("train")[2:]
+        self.labelled = int((~known.isnan()).any(1).sum())
         self._visible = (
             torch.full((len(data.y), shapes.columns), torch.nan)
             .index_copy_(0, split.train, self._labels.standardized(known))
@@ -57,9 +60,15 @@ class Feed:
     def training(self, generator: torch.Generator, *, padded: bool = False) -> Iterator[Batch]:
         graphs = self._part("train").graphs
         order = graphs[torch.randperm(len(graphs), generator=generator)]
-        return self._batcher.batches(
-            order, min(self._batch_size, len(order)), self._visible, self._bounds, padded=padded
-        )
+        size, (rank, ranks) = min(self._batch_size, len(order)), self.share
+        own, count = order[torch.arange(len(order)) % size % ranks == rank], len(range(rank, size, ranks))
+        if count:
+            yield from self._batcher.batches(own, count, self._visible, self._bounds, padded=padded)
+        if -(-len(own) // max(count, 1)) < len(
+            self
+        ):  # the last batch has nothing for this process, which must step too
+            batch = next(self._batcher.batches(order[:1], 1, self._visible, self._bounds, padded=padded))
+            yield batch.replace(y=torch.full_like(batch.y, torch.nan))
 
     def _outputs(self, function: Callable[[Batch], Tensor], part: Part) -> Tensor:
         return self._batcher.apply(function, part.graphs, self._visible)[part.places]
@@ -81,6 +90,15 @@ class Feed:
     def predictions(self, learner: Learner, name: str) -> Tensor | None:
         """The final ones, for a part that has rows."""
         return self._outputs(learner.eval().model.predict, self._part(name)) if len(self._part(name).y) else None
+
+    def final_predictions(self, learner: Learner, names: Sequence[str]) -> list[Tensor | None]:
+        """For several parts; in one pass where they lie in one and the same graph."""
+        parts = list(map(self._part, names))
+        if torch.cat([part.graphs for part in parts]).unique().numel() != 1:
+            return [self.predictions(learner, name) for name in names]
+        joined = parts[0]._replace(places=torch.cat([part.places for part in parts]))
+        outputs = self._outputs(learner.eval().model.predict, joined).split([len(part.y) for part in parts])
+        return [each if len(each) else None for each in outputs]
 
     def score(self, predictions: Tensor | None, name: str, rows: Tensor | None = None) -> float | None:
         """Of a part, or of some of its rows; None if the metric is not defined there."""

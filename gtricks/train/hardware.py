@@ -27,7 +27,7 @@ def use_threads(threads: int | None) -> None:
         torch.set_num_threads(threads)
 
 
-def environment(device: torch.device, threads: int) -> dict[str, Any]:
+def environment(device: torch.device, threads: int, processes: int = 1) -> dict[str, Any]:
     return {
         "versions": {
             "python": platform.python_version(),
@@ -39,6 +39,7 @@ def environment(device: torch.device, threads: int) -> dict[str, Any]:
             if device.type == "cuda"
             else f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
             "threads": threads,
+            "processes": processes,
             "system": platform.system(),
         },
     }

@@ -16,6 +16,7 @@ from gtricks.train.groups import Groups
 from gtricks.train.loop import Trainer
 from gtricks.train.problem import Problem, Replicate
 from gtricks.train.progress import Observer, Progress
+from gtricks.train.team import Team
 from gtricks.train.tensorboard import Logs
 
 
@@ -40,18 +41,27 @@ class Outcome(NamedTuple):
     error: Exception | None = None
 
 
-def work(job: Job, base: Problem, device: torch.device, observer: Observer, stop: Callable[[], bool]) -> Outcome:
+def work(
+    job: Job,
+    base: Problem,
+    device: torch.device,
+    observer: Observer,
+    stop: Callable[[], bool],
+    team: Team | None = None,
+) -> Outcome:
     """`base` has the job's data."""
     deadline, problem, trainer = time.monotonic() + job.seconds, base.variant(job.recipe), None
-    logs = Logs() if job.tensorboard else None
+    logs, share = Logs() if job.tensorboard else None, team.share if team else None
 
     def paused() -> bool:
         assert trainer is not None
         return stop() or len(trainer.progress.history) >= job.pause_at or time.monotonic() > deadline
 
     try:
-        feed = problem.feed(job.replicate.split, device, test=job.test)
-        trainer = Trainer(problem.learner(job.replicate), job.recipe.train, feed, job.fresh_progress(), job.groups)
+        feed = problem.feed(job.replicate.split, device, test=job.test, share=share)
+        trainer = Trainer(
+            problem.learner(job.replicate, share), job.recipe.train, feed, job.fresh_progress(), job.groups, team
+        )
         tested = trainer.fit(ReplicateFolder(job.folder, logs), observer, paused)
         return Outcome(trainer.progress, tested)
     except Exception as error:

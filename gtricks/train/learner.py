@@ -3,15 +3,17 @@
 import contextlib
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
 
 from gtricks.data import Batch, Shapes
-from gtricks.model import Model, Output, RandomBlock, Setup, Updater
+from gtricks.model import Model, Output, RandomBlock, Sampler, Setup, Share, Updater
 from gtricks.model.randomness import Clock
 from gtricks.model.stack import TrickStack
+from gtricks.ops import derive_key
 from gtricks.ops.replay import accumulating
 from gtricks.recipe import Recipe
 from gtricks.train.task import Task, within_bounds
@@ -75,7 +77,7 @@ class Learner(nn.Module):
 
     handles_padding = True
 
-    def __init__(self, recipe: Recipe, shapes: Shapes, seed: int = 0) -> None:
+    def __init__(self, recipe: Recipe, shapes: Shapes, seed: int = 0, share: Share | None = None) -> None:
         super().__init__()
         stack = TrickStack(recipe.tricks, seed)
         setup = Setup(shapes, recipe.backbone, stack)
@@ -83,10 +85,12 @@ class Learner(nn.Module):
         self.model = Model(setup, recipe.encoder, recipe.head)
         self.loss = Loss(Task(shapes, recipe.train), setup)
         self.step_wrappers = nn.ModuleDict(stack.collect("wrap_step", setup=setup))
+        sampler, self.share = stack.exclusive("sample_batches", setup=setup), share or Share()
+        self.samplers = nn.ModuleList([] if sampler is None else [sampler])
         self.batch_wrappers = nn.ModuleDict(stack.collect("wrap_batches", setup=setup))
         self.updaters = nn.ModuleDict(stack.collect("update", setup=setup))
         stack.check_all_acted()
-        self.clock = Clock(seed)
+        self.clock = Clock(derive_key(seed, self.share.rank) if self.share.rank else seed)  # each process drops its own
         for name, module in self.named_modules():
             if isinstance(module, RandomBlock):
                 module.clock, module.owner = self.clock, name
@@ -110,11 +114,18 @@ class Learner(nn.Module):
         return sum(parameter.numel() for parameter in self.model.parameters())
 
     def batches(self, usual: Iterable[Batch], generator: torch.Generator) -> Iterable[Batch]:
+        for sampler in self.samplers:
+            usual = itertools.chain.from_iterable(
+                map(functools.partial(sampler, generator=generator, share=self.share), usual)
+            )
         for wrapper in reversed(list(self.batch_wrappers.values())):
             usual = wrapper(usual, generator)
         return usual
 
-    def count_batches(self, usual: int) -> int:
+    def count_batches(self, usual: int, labelled: int) -> int:
+        for sampler in self.samplers:
+            assert isinstance(sampler, Sampler)
+            usual = sampler.count(labelled, self.share)
         for wrapper in reversed(list(self.batch_wrappers.values())):
             usual = getattr(wrapper, "count", int)(usual)
         return usual

@@ -18,8 +18,9 @@ from gtricks.train.feed import Feed
 from gtricks.train.folder import Checkpoint, ReplicateFolder
 from gtricks.train.groups import Groups
 from gtricks.train.learner import Learner
-from gtricks.train.optimizer import FlatOptimizer, learning_rate
+from gtricks.train.optimizer import FlatOptimizer, learning_rate, plateau_factor
 from gtricks.train.progress import Epoch, Observer, Progress
+from gtricks.train.team import Team
 
 CHECKPOINT_SECONDS = 30.0
 _STEPS_BETWEEN_LOOKS = 16  # reading a loss waits for the device
@@ -36,13 +37,20 @@ def pads(learner: Learner, train: Training, device: torch.device) -> bool:
 
 class Trainer:
     def __init__(
-        self, learner: Learner, train: Training, feed: Feed, progress: Progress, groups: Groups | None = None
+        self,
+        learner: Learner,
+        train: Training,
+        feed: Feed,
+        progress: Progress,
+        groups: Groups | None = None,
+        team: Team | None = None,
     ) -> None:
         self.learner, self.train, self.feed, self.progress = learner.to(feed.device), train, feed, progress
         self.optimizer = FlatOptimizer(learner, train)
         learner.fit(lambda: feed.training(torch.Generator()))
         self.padded = pads(learner, train, feed.device)
-        self.steps_per_epoch = learner.count_batches(len(feed))
+        self.steps_per_epoch = learner.count_batches(len(feed), feed.labelled)
+        self.team, self._leads, self._slowed = team, team is None or team.leads, 1.0
         self.best: dict[str, Tensor] = {}
         self.groups, self._halves = groups, groups.halves() if groups else []
         self._best_on_half: list[dict[str, Tensor]] = [{}, {}]
@@ -54,28 +62,37 @@ class Trainer:
         """One update. It never waits for the device."""
         self.start(number)
         loss: Tensor = self.learner(batch)
-        self.optimizer.step(learning_rate(self.train, number, self.steps_per_epoch))
+        if self.team is not None:
+            loss = self.team.average(self.optimizer.gathered(), loss, (~batch.y.isnan()).sum())
+        self.optimizer.step(self._slowed * learning_rate(self.train, number, self.steps_per_epoch))
         return loss
 
     def start(self, step: int) -> None:
         self.learner.clock.start(step)
         for generator in self._generators:  # for modules that draw from torch's own
-            generator.manual_seed(derive_key(self.progress.seed, "step", step))
+            generator.manual_seed(derive_key(self.learner.clock.seed, "step", step))
 
     def fit(self, folder: ReplicateFolder, observer: Observer, stop: Callable[[], bool]) -> Tensor | None:
         """Go on from the folder's checkpoint, if it has one, to the end or until `stop()`.
 
         At the end, `progress.finished` is set, and it returns the test rows' predictions.
         """
-        if (saved := folder.load()) is not None:
+        saved = folder.load() if self._leads else None
+        if (team := self.team) is not None:
+            saved, asked = team.from_leader(saved), stop
+            stop = lambda: team.anyone(asked())  # noqa: E731
+        if saved is not None:
             self._restore(saved)
         self._saved_at = time.monotonic()
         try:
             while not (self._done() or stop()):
                 self._epoch(folder, observer, stop)
         except Exception:
-            folder.save_best(self.best, self.progress)  # the checkpoint stays as it is: this state may be broken
+            if self._leads:
+                folder.save_best(self.best, self.progress)  # the checkpoint stays as it is: this state may be broken
             raise
+        if not self._leads:
+            return None
         if self.groups is None or not self._done():  # a study keeps no weights
             folder.save(self._checkpoint())
         return self._finish() if self._done() else None
@@ -83,7 +100,7 @@ class Trainer:
     def _predictions(self, weights: dict[str, Tensor], *parts: str) -> list[Tensor | None]:
         self.learner.model.load_state_dict(weights)
         self.start(-1)
-        return [self.feed.predictions(self.learner, part) for part in parts]
+        return self.feed.final_predictions(self.learner, parts)
 
     def _finish(self) -> Tensor | None:
         progress, parts = self.progress, ("val", "test")
@@ -105,6 +122,7 @@ class Trainer:
         progress, started = self.progress, time.perf_counter() - self.progress.seconds_in_epoch
         first = len(progress.history) * self.steps_per_epoch
         generator = torch.Generator().manual_seed(derive_key(progress.seed, "order", len(progress.history)))
+        self._slowed = plateau_factor(self.train, (self._badness(each.val, each.val_loss) for each in progress.history))
         self.learner.train()
         batches = self.learner.batches(self.feed.training(generator, padded=self.padded), generator)
         remaining = enumerate(itertools.islice(batches, progress.steps_in_epoch, None), first + progress.steps_in_epoch)
@@ -115,15 +133,21 @@ class Trainer:
                 break
             self._count(torch.stack(losses).tolist())
             progress.seconds_in_epoch = time.perf_counter() - started
+            if not self._leads:
+                continue
             observer.stepped(progress, self.steps_per_epoch)
             if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS and self.optimizer.weights.isfinite().all():
                 folder.save(self._checkpoint())
                 self._saved_at = time.monotonic()
-        if not stop():
+        if stop():
+            return
+        if self._leads:
             with self.learner.evaluating():
                 self._validate(first + progress.steps_in_epoch - 1, started)
             folder.log(self.feed.task.metric_name, progress)
             observer.validated(progress)
+        if self.team is not None:
+            self.progress = self.team.from_leader(progress)
 
     def _count(self, losses: list[float]) -> None:
         for loss in losses:
@@ -144,7 +168,7 @@ class Trainer:
             loss=progress.loss_in_epoch / progress.steps_in_epoch,
             val=val,
             val_loss=val_loss,
-            lr=learning_rate(self.train, last_step, self.steps_per_epoch),
+            lr=self._slowed * learning_rate(self.train, last_step, self.steps_per_epoch),
             seconds=0,
         )
         weights = functools.cache(

@@ -1,6 +1,7 @@
 """The optimizer and its learning rate."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -20,10 +21,22 @@ def learning_rate(train: Training, step: int, steps_per_epoch: int) -> float:
     if now < warm:
         return train.lr * (max(1e-6, now / warm) if by_epoch else (now + 1) / warm)
     progress = (now - warm) / (end - warm)
-    return (
-        train.lr
-        * {"cosine": (1 + math.cos(math.pi * progress)) / 2, "linear": 1 - progress, "constant": 1}[train.schedule]
-    )
+    return train.lr * {
+        "cosine": (1 + math.cos(math.pi * progress)) / 2,
+        "linear": 1 - progress,
+    }.get(train.schedule, 1)
+
+
+def plateau_factor(train: Training, badness: Iterable[float]) -> float:
+    """What the epochs so far have done to the rate."""
+    if train.plateau is None:
+        return 1
+    (step, patience, least), factor, best, waited = train.plateau, 1.0, math.inf, 0
+    for value in badness:
+        best, waited = min(best, value), 0 if value < best else waited + 1
+        if waited > patience:
+            factor, waited = max(factor * step, min(least / train.lr, 1)), 0
+    return factor
 
 
 class FlatOptimizer:

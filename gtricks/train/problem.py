@@ -13,6 +13,7 @@ from gtricks.data.layout import Layout
 from gtricks.data.links import Links
 from gtricks.data.loading import tensors_of
 from gtricks.errors import InputError
+from gtricks.model import Share
 from gtricks.model.stack import TrickStack
 from gtricks.recipe import Recipe, Training
 from gtricks.train.feed import Feed
@@ -69,6 +70,10 @@ class Problem:
     def splits_used(self) -> list[int]:
         return sorted({replicate.split for replicate in self.replicates})
 
+    @property
+    def samplers(self) -> list[str]:
+        return TrickStack(self.recipe.tricks).implementing("sample_batches")
+
     def sizes(self) -> dict[str, int]:
         """Of the first split's parts."""
         return {part: len(rows) for part, rows in self.data.splits[self.replicates[0].split]._asdict().items()}
@@ -109,10 +114,10 @@ class Problem:
             )
         return self._layouts[split]
 
-    def learner(self, replicate: Replicate) -> Learner:
-        return Learner(self.recipe, self.layout(replicate.split).shapes, replicate.seed)
+    def learner(self, replicate: Replicate, share: Share | None = None) -> Learner:
+        return Learner(self.recipe, self.layout(replicate.split).shapes, replicate.seed, share)
 
-    def feed(self, split: int, device: torch.device, *, test: bool = True) -> Feed:
+    def feed(self, split: int, device: torch.device, *, test: bool = True, share: Share | None = None) -> Feed:
         """Without `test`, it does not know the test rows."""
         layout, stack, rows = self.layout(split), TrickStack(self.recipe.tricks), self.data.splits[split]
         key = layout.columns, device, [stack.tricks[name] for name in stack.implementing("prepare")]
@@ -122,5 +127,9 @@ class Problem:
             graphs = stack.prepare(layout.encode(self.data.graphs, self.unfitted.columns))
             self._prepared.append((key, Batcher(graphs, layout.given.level, device)))
         rows = rows if test else rows._replace(test=rows.test[:0])
-        given = self._prepared[0][1], self.data, rows, layout.given, self.recipe.train
-        return feed_for(*given, self.recipe.links)
+        train = self.recipe.train
+        if self.samplers:  # a sampler is given all graphs as one, and shares them out itself
+            train, share = train.model_copy(update={"batch_size": len(self.data.graphs)}), None
+        feed = feed_for(self._prepared[0][1], self.data, rows, layout.given, train, self.recipe.links)
+        feed.share = share or Share()
+        return feed

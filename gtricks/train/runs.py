@@ -17,6 +17,7 @@ from gtricks.train.loop import pads
 from gtricks.train.problem import Problem
 from gtricks.train.progress import Observer, Progress
 from gtricks.train.records import write_inputs, write_out_of_fold
+from gtricks.train.team import launched_team
 from gtricks.train.tensorboard import Logs
 
 
@@ -46,12 +47,25 @@ def run(
     threads: int | None = None,
     jobs: int | None = None,
     ray: str | None = None,
+    devices: int = 1,
     resume: bool = False,
     tensorboard: bool = False,
     observer: Observer | None = None,
 ) -> dict[str, Any]:
     """Train every replicate, and return what `result.json` holds. Nothing is written until all input is checked."""
-    observer, workforce = observer or Observer(), Workforce(device, threads, jobs, ray)
+    with launched_team() as team:
+        workforce = Workforce(device, threads, jobs, ray, devices, team)
+        if team and not team.leads:
+            from gtricks.train.executors.together import follow
+
+            return follow(recipe, workforce.here, team)
+        result = _lead(recipe, out, workforce, resume, tensorboard, observer or Observer())
+        return team.from_leader(result) if team else result
+
+
+def _lead(
+    recipe: Recipe, out: Path | str | None, workforce: Workforce, resume: bool, tensorboard: bool, observer: Observer
+) -> dict[str, Any]:
     RunFolder.check_choice(out, resume)
     if tensorboard:
         Logs()  # refuses if the extra is missing
@@ -85,7 +99,7 @@ def run(
         "seeds": [],
         "replicates": [replicate._asdict() for replicate in problem.replicates],
         **problem.digests(),
-        **environment(workforce.here, executor.threads),
+        **environment(workforce.here, executor.threads, executor.processes),
     }
     with folder.locked():
         if resume and folder.exists():

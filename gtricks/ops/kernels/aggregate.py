@@ -100,7 +100,7 @@ def _scatter(
     leaving, order, ends = index
     x, base_x, grad_x, e, base_e, grad_e = inputs
     total = optional(base_x, node, cols)
-    if len(loops):
+    if len(loops) and node < len(grad):  # in a hop, most sources are no targets
         total += item(loops, 0, node) * load(grad, node, cols)
     for place in range(leaving[node], leaving[node + 1]):
         edge = order[place]

@@ -18,6 +18,8 @@ from gtricks.train.progress import Observer
 class Executor(ABC):
     """Use it in a `with` block. There, Ctrl-C ends `outcomes` early, and is raised when the block is left."""
 
+    processes = 1  # of each training
+
     def __init__(self, problem: Problem, slots: int, threads: int) -> None:
         self.problem, self.slots, self.threads = problem, slots, threads  # the threads of each training
         self._waiting: deque[Job] = deque()

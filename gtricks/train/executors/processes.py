@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -24,16 +25,16 @@ from gtricks.train.jobs import Job, Outcome
 from gtricks.train.problem import Problem
 from gtricks.train.progress import Observer, Progress
 
-_SECONDS_BETWEEN_LOOKS = 0.5
+SECONDS_BETWEEN_LOOKS = 0.5
 
 
-class _Child(Observer):
+class Child(Observer):
     """A worker process's state. It passes progress on to the parent."""
 
-    this: "_Child"
+    this: "Child"
 
     def __init__(self, parent: int, post: Path, *settings: Any) -> None:
-        _Child.this, sys.stdout = self, sys.stderr  # stdout is for the parent's results
+        Child.this, sys.stdout = self, sys.stderr  # stdout is for the parent's results
         for number in (signal.SIGINT, signal.SIGTERM):  # the parent decides when to stop
             signal.signal(number, signal.SIG_IGN)
         threading.Thread(target=self._end_with, args=[parent], daemon=True).start()
@@ -45,17 +46,17 @@ class _Child(Observer):
     def _end_with(parent: int) -> None:
         """An orphan would go on writing to a folder that another run may have resumed."""
         while os.getppid() == parent:
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            time.sleep(SECONDS_BETWEEN_LOOKS)
         os._exit(1)
 
     @staticmethod
     def do(job: bytes) -> bytes:
-        self = _Child.this
+        self = Child.this
         self._worker = self._worker or Worker(*self._settings)
         return self._worker.do(pickle.loads(job), self, (self._post / "stop").exists)
 
     def stepped(self, progress: Progress, steps_per_epoch: int) -> None:
-        if time.monotonic() - self._reported_at > _SECONDS_BETWEEN_LOOKS:
+        if time.monotonic() - self._reported_at > SECONDS_BETWEEN_LOOKS:
             self._reported_at = time.monotonic()
             write(self._post / f"{os.getpid()}.report", pickle.dumps((progress, steps_per_epoch)))
 
@@ -72,7 +73,7 @@ class Processes(Executor):
     def __init__(self, problem: Problem, device: torch.device, observer: Observer, slots: int, threads: int) -> None:
         super().__init__(problem, slots, threads)
         self._observer = observer
-        self._settings = packed(problem.recipe), None, device, threads
+        self._recipe, self._device = packed(problem.recipe), device
         self._idle: list[Any] = []
         self._futures: dict[Future[bytes], _Running] = {}
 
@@ -81,29 +82,24 @@ class Processes(Executor):
         self._post = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
         return self
 
+    def _new_pool(self, device: torch.device, place: Any = None, variables: Mapping[str, str] | None = None) -> Any:
+        given = os.getpid(), self._post, self._recipe, None, device, self.threads, place
+        limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self.threads))
+        pool = loky.ProcessPoolExecutor(1, initializer=Child, initargs=given, env={**limits, **(variables or {})})
+        self._cleanup.callback(pool.shutdown, kill_workers=True)
+        return pool
+
     def _start(self, job: Job, *, again: bool = False) -> None:
-        if not self._idle:
-            given = os.getpid(), self._post, *self._settings
-            pool = loky.ProcessPoolExecutor(
-                1,
-                initializer=_Child,
-                initargs=given,
-                env=dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self.threads)),
-            )
-            self._cleanup.callback(pool.shutdown, kill_workers=True)
-            self._idle.append(pool)
-        pool = self._idle.pop()
+        pool = self._idle.pop() if self._idle else self._new_pool(self._device)
         try:
-            self._futures[pool.submit(_Child.do, packed_job(job))] = _Running(job, pool, again)
+            self._futures[pool.submit(Child.do, packed_job(job))] = _Running(job, pool, again)
         except loky.BrokenProcessPool:  # it died while idle
             self._start(job, again=again)
 
     def _wait(self) -> tuple[Job, Outcome]:
         while True:
-            if self.stopped():
-                (self._post / "stop").touch()
-            done, _ = wait(self._futures, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED)
-            self._relay()
+            self._look()
+            done, _ = wait(self._futures, SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED)
             for future in done:
                 job, pool, again = self._futures.pop(future)
                 try:
@@ -118,7 +114,10 @@ class Processes(Executor):
                     self._idle.append(pool)
                     return job, outcome
 
-    def _relay(self) -> None:
+    def _look(self) -> None:
+        """Passes a stop on to the workers, and their progress to the observer."""
+        if self.stopped():
+            (self._post / "stop").touch()
         for report in self._post.glob("[0-9]*.report"):
             progress, steps_per_epoch = pickle.loads(report.read_bytes())
             report.unlink()

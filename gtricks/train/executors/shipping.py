@@ -16,6 +16,7 @@ from gtricks.registry import FILE_MODULES
 from gtricks.train.jobs import Job, Outcome, work
 from gtricks.train.problem import Problem
 from gtricks.train.progress import Observer
+from gtricks.train.team import Team
 
 
 def packed(thing: Any) -> bytes:
@@ -41,14 +42,23 @@ def lost(job: Job, reason: str) -> Outcome:
 class Worker:
     """The other process's end. It keeps the data from job to job."""
 
-    def __init__(self, recipe: bytes, data: Dataset | None, device: torch.device, threads: int) -> None:
+    def __init__(
+        self,
+        recipe: bytes,
+        data: Dataset | None,
+        device: torch.device,
+        threads: int,
+        place: tuple[str, int, int] | None = None,
+    ) -> None:
+        """`place` is the address of a team, this process's rank in it, and its size."""
         torch.set_num_threads(threads)
+        self._team = Team(*place) if place else None
         self._recipe: Recipe = pickle.loads(recipe)
         self._problem, self._device = Problem(self._recipe, data=data), device
 
     def do(self, job: Job, observer: Observer, stop: Callable[[], bool]) -> bytes:
         job = replace(job, recipe=replace(job.recipe, data=self._recipe.data))
-        outcome = work(job, self._problem, self._device, observer, stop)
+        outcome = work(job, self._problem, self._device, observer, stop, self._team)
         return pickle.dumps(
             outcome._replace(error=outcome.error and as_message(outcome.error))
         )  # others may not pickle

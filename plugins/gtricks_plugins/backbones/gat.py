@@ -26,6 +26,7 @@ class GAT(Backbone):
 
     takes_edge_features: ClassVar[bool] = True
     attends: ClassVar[bool] = True
+    local = True
 
     heads: int = Field(1, ge=1)
     """How many attentions there are, side by side."""
@@ -37,6 +38,8 @@ class GAT(Backbone):
     """Whether each node gets exactly one loop. If not, the graph is taken as it is."""
     bias: bool = True
     """Whether there is a b. A layer that gives the logits always has one."""
+    edge_width: int | None = Field(None, ge=1)
+    """Of the edge state; hidden unless set. A narrow one saves much memory on a dense graph."""
     init: Literal["glorot", "xavier_normal"] = "glorot"
     """Uniform as in PyTorch Geometric, or normal with a gain of sqrt(2) as in Bag of Tricks."""
 
@@ -49,7 +52,15 @@ class GAT(Backbone):
     def adds_loops(self) -> bool:
         return self.loops
 
+    def edge_state_width(self) -> int:
+        return self.edge_width or self.hidden
+
+    def floats_per_edge(self, has_edge_state: bool) -> int:
+        return self.heads + 2 * EDGE_WIDTH * has_edge_state
+
     def convolution(self, site: Site) -> nn.Module:
+        if self.edge_width:
+            site.require_edge_state("backbone.edge_width")
         return AttentionConvolution(site, self)
 
 
@@ -79,7 +90,10 @@ class AttentionConvolution(Block):
         self.dropout = Dropout(options.attention_dropout) if options.attention_dropout else None
         self.edge = None
         if site.has_edge_state:
-            widen, score = nn.Linear(site.setup.hidden, EDGE_WIDTH), nn.Linear(EDGE_WIDTH, self.heads, bias=False)
+            widen, score = (
+                nn.Linear(options.edge_state_width(), EDGE_WIDTH),
+                nn.Linear(EDGE_WIDTH, self.heads, bias=False),
+            )
             self.edge = Chain(linear=widen, activation=nn.ReLU(), score=score)
 
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> States:

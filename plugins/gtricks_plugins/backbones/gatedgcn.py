@@ -19,6 +19,7 @@ class GatedGCN(Backbone):
     """
 
     takes_edge_features: ClassVar[bool] = True
+    local = True
 
     form: Literal["code", "paper"] = "code"
     """The GNN+ paper's equation has no division, and passes the edge state on unchanged."""
@@ -27,6 +28,9 @@ class GatedGCN(Backbone):
 
     def updates_edges(self) -> bool:
         return self.form == "code"
+
+    def floats_per_edge(self, has_edge_state: bool) -> int:
+        return self.hidden * (1 + has_edge_state)
 
     def activation_after_convolution(self) -> ops.Activation:
         return self.convolution_activation

@@ -23,6 +23,7 @@ class GCN(Backbone):
     """
 
     takes_edge_features: ClassVar[bool] = True
+    local = takes_hops = True
 
     propagation: Propagation = "renormalized"
     """The weights of the sum. GNN+ uses sum wherever it has edge features."""
@@ -72,6 +73,8 @@ class GCNConvolution(Block):
 
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> States:
         edges = batch.edges.derived(_propagating, self.propagation, self.linear.weight.dtype)
+        if batch.is_hop and e is None:  # the targets are far fewer than the sources
+            return ops.linear(ops.aggregate(x, edges), self.linear.weight, self.bias), None
         x = ops.linear(x, self.linear.weight)
         if self.edge is None or e is None:
             return ops.aggregate(x, edges, e, self.bias), None

@@ -22,6 +22,7 @@ class GIN(Backbone):
 
     takes_edge_features: ClassVar[bool] = True
     ends_in_mlp: ClassVar[bool] = True
+    local = takes_hops = True
 
     epsilon: float = Field(0.0, ge=-1)
     """The extra weight of a node's own state."""

@@ -16,6 +16,7 @@ class MLP(Backbone):
     """
 
     uses_edges: ClassVar[bool] = False
+    local = takes_hops = True
 
     def convolution(self, site: Site) -> nn.Module:
         return NodeLinear(site)
@@ -31,4 +32,4 @@ class NodeLinear(Block):
         nn.init.zeros_(self.linear.bias)
 
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> States:
-        return ops.linear(x, self.linear.weight, self.linear.bias), None
+        return ops.linear(batch.own_rows(x), self.linear.weight, self.linear.bias), None

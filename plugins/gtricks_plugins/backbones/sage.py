@@ -13,6 +13,8 @@ class GraphSAGE(Backbone):
     Paper: Hamilton, Ying and Leskovec, 2017, arXiv:1706.02216.
     """
 
+    local = takes_hops = True
+
     def convolution(self, site: Site) -> nn.Module:
         return SAGEConvolution(site)
 
@@ -28,8 +30,8 @@ class SAGEConvolution(Block):
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> States:
         weight, bias = self.neighbors.weight, self.neighbors.bias
         edges = batch.edges.derived(ops.Edges.averaging, weight.dtype)
-        if self.neighbors.in_features > self.neighbors.out_features:  # average the narrower rows
+        if self.neighbors.in_features > self.neighbors.out_features and not batch.is_hop:  # the narrower rows
             mean = ops.aggregate(ops.linear(x, weight), edges, bias=bias)
         else:
             mean = ops.linear(ops.aggregate(x, edges), weight, bias)
-        return ops.linear(x, self.own.weight, add=mean), None
+        return ops.linear(batch.own_rows(x), self.own.weight, add=mean), None

@@ -19,7 +19,7 @@ class OpenGraphBenchmark(Source):
         return fetch(f"ogb/ogbn_{self.stem}", {f"{name}.csv.gz": f"{URL}/{self.stem}.zip" for name in names})
 
     def _tables(self) -> list[Any]:
-        kinds = (np.float32, np.int64, np.float32, *[np.int64] * 3)
+        kinds = (np.float32, np.int32, np.float32, *[np.int64] * 3)
         return [np.loadtxt(path, kind, delimiter=",", ndmin=2) for path, kind in zip(self.files(), kinds, strict=True)]
 
     def read(self) -> Dataset:

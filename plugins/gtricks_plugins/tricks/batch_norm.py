@@ -16,6 +16,8 @@ class BatchNormalization(Trick):
     Paper: Ioffe and Szegedy, 2015, arXiv:1502.03167; placed as in GNN+, arXiv:2502.09263.
     """
 
+    local = True
+
     momentum: float = Field(0.1, gt=0, le=1)
     """How far each step moves the running statistics."""
     after_convolution: bool | None = None

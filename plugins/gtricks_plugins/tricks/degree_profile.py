@@ -16,6 +16,8 @@ class DegreeProfile(Trick):
     Paper: Cai and Wang, 2018, arXiv:1811.03508; as in GNN+ on MalNet, arXiv:2502.09263.
     """
 
+    local = True
+
     log: bool = False
     """Take log(1 + x) of the five, which suits graphs with hubs."""
 

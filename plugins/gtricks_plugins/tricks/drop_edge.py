@@ -19,6 +19,8 @@ class DropEdge(Trick):
     Paper: Rong et al., 2020, arXiv:1907.10903; by layer as in Bag of Tricks, arXiv:2103.13355.
     """
 
+    local = True
+
     rate: float = Field(0.1, ge=0, lt=1)
     """The share that is dropped."""
 

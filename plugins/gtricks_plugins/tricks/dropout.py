@@ -14,6 +14,8 @@ class RandomDropout(Trick):
     Paper: Srivastava et al., 2014, JMLR 15; placed as in GNN+, arXiv:2502.09263.
     """
 
+    local = True
+
     rate: float = Field(0.1, ge=0, lt=1)
     """The share that is zeroed."""
 

@@ -12,6 +12,8 @@ class EdgeFeatures(Trick):
     Paper: GNN+, arXiv:2502.09263.
     """
 
+    local = True
+
     @hookimpl
     def encode_edges(self, setup: Setup) -> InputEncoder:
-        return InputEncoder("edge", setup.data.edge, setup.hidden)
+        return InputEncoder("edge", setup.data.edge, setup.backbone.edge_state_width())

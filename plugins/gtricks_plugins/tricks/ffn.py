@@ -19,6 +19,8 @@ class FeedForward(Trick):
     Paper: GNN+, arXiv:2502.09263.
     """
 
+    local = True
+
     expansion: int = Field(2, ge=1, le=8)
     """The inner width, as a multiple of the layer's."""
     form: Literal["code", "paper"] = "code"

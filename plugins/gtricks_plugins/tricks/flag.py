@@ -23,6 +23,8 @@ class FLAG(Trick):
     Paper: Kong et al., 2022, arXiv:2010.09891.
     """
 
+    local = True
+
     passes: int = Field(3, ge=1, le=16)
     """A step takes this many times as long."""
     step_size: float = Field(1e-3, gt=0)

@@ -14,6 +14,8 @@ class InputDropout(Trick):
     Paper: Bag of Tricks, arXiv:2103.13355.
     """
 
+    local = True
+
     rate: float = Field(0.1, ge=0, lt=1)
     """The share that is zeroed."""
 

@@ -18,6 +18,8 @@ class JumpingKnowledge(Trick):
     Paper: Xu et al., 2018, arXiv:1806.03536; the sum is tunedGNN's form, arXiv:2406.08993.
     """
 
+    local = True
+
     mode: Literal["sum", "max", "concat"] = "sum"
     """How the layers' states are joined."""
 

@@ -22,6 +22,8 @@ class LabelInput(Trick):
     Paper: Bag of Tricks, arXiv:2103.13355.
     """
 
+    local = True
+
     reveal: float = Field(0.5, gt=0, lt=1)
     """The share of training labels shown at each step; the authors call it the mask rate."""
 
@@ -82,5 +84,6 @@ class HideSome(nn.Module):
         for batch in batches:
             key = int(torch.randint(2**62, (), generator=generator))
             revealed = (ops.hashed(key, batch.num_nodes, batch.y.device) < self.reveal * 2**24)[:, None]
-            node = {**batch.node, "revealed_labels": batch.y.masked_fill(~revealed, torch.nan)}
-            yield batch.replace(node=node, y=batch.y.masked_fill(revealed, torch.nan))
+            known = batch.y if batch.context is None else batch.context
+            node = {**batch.node, "revealed_labels": known.masked_fill(~revealed, torch.nan)}
+            yield batch.replace(node=node, y=batch.y.masked_fill(revealed[: len(batch.y)], torch.nan), context=None)

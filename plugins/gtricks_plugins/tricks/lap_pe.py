@@ -27,6 +27,7 @@ class LaplacianEncoding(Trick):
     Paper: Kreuzer et al., 2021, arXiv:2106.03893; encoded as in GraphGPS, arXiv:2205.12454.
     """
 
+    local = True
     breaks = ("node_order",)
 
     vectors: int = Field(10, ge=1, le=128)

@@ -14,6 +14,8 @@ class LayerNormalization(Trick):
     Paper: Ba, Kiros and Hinton, 2016, arXiv:1607.06450; placed as in tunedGNN, arXiv:2406.08993.
     """
 
+    local = True
+
     eps: float = Field(1e-5, gt=0)
     """Keeps the division finite."""
 

@@ -111,17 +111,9 @@ class Sampler(nn.Module):
 def _only(batch: Batch, rows: Tensor, drawn: range) -> Batch:
     """Those nodes, without edges. A training node that was `drawn` as well counts only once in the usual loss."""
     rows = rows.to(batch.y.device)
-    y, none = batch.y[rows], rows[:0]
-    y[drawn.start : drawn.stop] = torch.nan
-    members = ops.Edges(torch.arange(len(rows), device=rows.device), torch.zeros_like(rows), 1, num_sources=len(rows))
-    return Batch(
-        ops.Edges(none, none, len(rows)),
-        members,
-        {name: ops.take_rows(values, rows) for name, values in batch.node.items()},
-        {},
-        {},
-        y,
-    )
+    part = batch.part(rows, rows[:0], ops.Edges(rows[:0], rows[:0], len(rows)))
+    part.y[drawn.start : drawn.stop] = torch.nan
+    return part
 
 
 class Contrast(nn.Module):

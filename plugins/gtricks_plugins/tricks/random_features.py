@@ -18,7 +18,8 @@ class RandomFeatures(Trick):
     Paper: Sato, Yamada and Kashima, 2021, arXiv:2002.03155.
     """
 
-    breaks = ("evaluation", "independence", "node_order")
+    local = True
+    breaks = ("evaluation", "independence", "locality", "node_order")
 
     width: int = Field(1, ge=1)
     """How many of the hidden columns are random."""

@@ -24,6 +24,8 @@ class RandomWalkEncoding(Trick):
     Paper: Dwivedi et al., 2022, arXiv:2110.07875; encoded as in GNN+, arXiv:2502.09263.
     """
 
+    local = True
+
     steps: int = Field(20, ge=1, le=256)
     """The longest walk."""
     width: int | None = Field(None, ge=1)
@@ -63,7 +65,8 @@ class RandomWalkEncoding(Trick):
 
     @hookimpl
     def encode_edges(self, setup: Setup) -> nn.Module | None:
-        return Walks("edge", Chain(linear=nn.Linear(self.steps, setup.hidden))) if self.edge_walk else None
+        width = setup.backbone.edge_state_width()
+        return Walks("edge", Chain(linear=nn.Linear(self.steps, width))) if self.edge_walk else None
 
 
 class Walks(Block):

@@ -22,6 +22,7 @@ class Standardize(Trick):
     Paper: Tonshoff et al., 2023, Where Did the Gap Go?, arXiv:2309.00367.
     """
 
+    local = True
     phase = -10
 
     @hookimpl
