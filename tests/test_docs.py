@@ -10,6 +10,7 @@ import pytest
 from helpers import ROOT, learner_for, read_rows
 
 from gtricks.authoring.checks import CHECKS
+from gtricks.data.links import Links
 from gtricks.data.own.options import OwnData
 from gtricks.model import Backbone, Encoder, Head
 from gtricks.recipe import Training, load_recipe
@@ -51,6 +52,18 @@ def test_the_graph_tutorial():
     assert sum(row["club_pred"] == ["chess", "rowing", "choir"][at // 20] for at, row in enumerate(unknown)) > 45
 
 
+def test_the_studies_page():
+    follow("studies")
+    assert {row["name"] for row in read_rows("runs/which/report.csv")} == {"dropout", "layer_norm", "loge", "residual"}
+    Path("my.toml").write_text(blocks("studies", "toml")[0])
+    assert load_recipe("my.toml").search["tricks.residual"] == [True]
+
+
+def test_the_links_page():
+    follow("links")
+    assert [0 < float(row["link_prob_1"]) < 1 for row in read_rows("links.csv")] == [True, True]
+
+
 def test_the_python_page(capsys):
     exec("\n".join(blocks("python", "python")), {})
     assert "y_prob_0" in capsys.readouterr().out
@@ -85,6 +98,7 @@ def test_the_trick_tutorial(monkeypatch, capfd):
         ("your-data", list(OwnData.model_fields)),
         ("tricks", [*names("trick"), *names("backbone")]),
         ("hooks", list(CHECKS)),
+        ("links", list(Links.model_fields)),
         ("datasets", names("dataset")),
     ],
 )
