@@ -4,6 +4,7 @@ python benchmarks/scale.py size                  # a graph like ogbn-products, a
 python benchmarks/scale.py csv                   # a million nodes straight from CSV
 python benchmarks/scale.py accuracy              # sampled beside full-batch, on real graphs
 python benchmarks/scale.py estimate              # the estimate of memory beside the truth
+python benchmarks/scale.py encodings             # rwse and lap_pe on 100,000 nodes
 python benchmarks/scale.py samplers pyg_lib=PYTHON torch_sparse=PYTHON dgl=PYTHON
 """
 
@@ -112,6 +113,19 @@ def estimate():
             row(name, f"{guess / 1e9:.1f}", f"{float(peak) - tiny:.1f}")
 
 
+def encodings():
+    heading("On 100,000 nodes and 300,000 edges", "Seconds", "Peak GB")
+    code = (
+        "import sys, numpy as np, skewed; from gtricks.data import one_graph; from gtricks.registry import Registry;"
+        "ends, zeros = skewed.drawn_edges(10**5, 3 * 10**5, np.random.default_rng(0)), np.zeros((10**5, 1));"
+        "Registry().load('trick', sys.argv[2])[0]().prepare(one_graph(zeros, ends, zeros, []).graphs); print(0)"
+    )
+    for trick in ("rwse", "lap_pe"):
+        start = time.perf_counter()
+        megabytes = measured(sys.executable, "-c", f"import sys; sys.path.append(sys.argv[1]); {code}", HERE, trick)[1]
+        row(f"`{trick}`", f"{time.perf_counter() - start:.0f}", f"{megabytes * 2**20 / 1e9:.1f}")
+
+
 def samplers(*peers):
     heading("Sampler", "Edges in a batch", "One thread, ms", "Two, ms")
     with tempfile.TemporaryDirectory() as folder:
@@ -127,4 +141,4 @@ def samplers(*peers):
 
 
 if __name__ == "__main__":
-    {each.__name__: each for each in (size, csv, accuracy, estimate, samplers)}[sys.argv[1]](*sys.argv[2:])
+    {each.__name__: each for each in (size, csv, accuracy, estimate, encodings, samplers)}[sys.argv[1]](*sys.argv[2:])

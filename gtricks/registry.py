@@ -136,7 +136,9 @@ def hook_names() -> list[str]:
 class Registry:
     """The installed plugins, and those in `files`. Only a plugin that is asked for is imported."""
 
-    def __init__(self, files: Iterable[str | Path] = ()) -> None:
+    def __init__(self, files: Iterable[str | Path] = (), outside: Iterable[str] = ()) -> None:
+        """`outside` are the names that a stored recipe had from elsewhere: a later built-in must not stand in."""
+        self._outside = set(outside)
         self.from_files = [found for file in dict.fromkeys(map(Path, files)) for found in _in_file(file)]
         for kind, plugin in self.from_files:
             if any(other.is_built_in for other in self._candidates(kind, plugin.name)):
@@ -145,9 +147,10 @@ class Registry:
                 )
 
     def _plugins(self, kind: Kind) -> list[Plugin]:
+        installed = _installed().get(f"gtricks.{kind}s", ())
         return [
             *(plugin for each, plugin in self.from_files if each == kind),
-            *_installed().get(f"gtricks.{kind}s", ()),
+            *(each for each in installed if not (each.is_built_in and each.name in self._outside)),
         ]
 
     def _candidates(self, kind: Kind, name: str) -> list[Plugin]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from helpers import Communities, Toy, command, learner_for, quick, toy_recipe, trainer_for
+from safetensors.torch import load_file, save_file
 
 import gtricks
 from gtricks import registry
@@ -140,7 +141,7 @@ def test_a_name_that_is_taken(capsys, install):
     for package, name in (("usurper", "dropout"), ("one", "mine"), ("other", "mine")):
         install(package, source, tricks=(name, "MineTrick"))
     assert "dropout of usurper cannot be used: its name is taken by the package gtricks" in command(capsys, "list")[2]
-    assert gtricks.load_recipe("gcn_plus").tricks["dropout"].rate == 0.05
+    assert gtricks.load_recipe("gcn_plus").tricks["dropout"].rate == 0.03
     with pytest.raises(InputError, match=r"the package (one|other) and the package (one|other) both"):
         gtricks.load_recipe("gcn_plus", with_tricks="mine")
 
@@ -247,3 +248,15 @@ def test_a_pyg_convolution_that_cannot_work_is_refused(name, settings, message):
     with pytest.raises(InputError) as caught:
         learner_for(toy_recipe(name, [], settings))
     assert message in str(caught.value)
+
+
+def test_a_stored_run_keeps_its_plugin_when_a_later_built_in_takes_the_name():
+    file = gtricks.new_trick("mine", "after_slot")
+    gtricks.run(quick("tuned_gcn", "digits", with_tricks="mine", plugins=[file]), "run")
+    before, recipe = gtricks.predict("run", "digits", plugins=[file]), Path("run/recipe.toml")
+    recipe.write_text(recipe.read_text().replace(".mine]", ".ema]").replace("mine.py", "ema.py"))
+    weights = {name.replace("mine", "ema"): each for name, each in load_file("run/seed-0/best.safetensors").items()}
+    save_file(weights, "run/seed-0/best.safetensors")
+    with pytest.raises(InputError, match="ema came from a file"):
+        gtricks.predict("run", "digits")
+    assert gtricks.predict("run", "digits", plugins=[file.rename(file.with_name("ema.py"))]).equals(before)

@@ -264,3 +264,28 @@ def test_gathered_rows_keep_their_memory_while_any_view_of_them_lives():
     del other
     assert ops.take_rows(2 * x, rows).data_ptr() == address
     assert view.equal(x[rows[5:9]])
+
+
+class FewLabels(Communities):
+    def read(self):
+        data = super().read()
+        return dataclasses.replace(data, splits=[gtricks.data.Split(*(rows[:6] for rows in data.splits[0]))])
+
+
+@pytest.mark.parametrize(
+    "tricks", [["residual"], ["label_input", "layer_norm"], ["batch_norm"], ["label_input", "label_reuse"]]
+)
+@pytest.mark.parametrize("backbone", ["gcn", "gat", "sage"])
+def test_leaving_out_what_no_label_reaches_changes_nothing(backbone, tricks, monkeypatch):
+    settings = ["tricks.label_input.reveal=1e-9"] * ("label_input" in tricks)  # which are drawn goes by row number
+    recipe = toy_recipe(backbone, tricks, settings, FewLabels(nodes=900))
+    near = trainer_for(recipe)
+    monkeypatch.setattr("gtricks.train.reach._WORTH_IT", 0)
+    whole, used = trainer_for(recipe), []
+    for trainer in (near, whole):
+        (batch,) = trainer.learner.batches(trainer.feed.training(torch.Generator()), torch.Generator())
+        trainer.learner(batch)
+        used += [bool(batch.hops), trainer.feed._near_validation is not None]
+    assert used == [not {"batch_norm", "label_reuse"} & set(tricks), "label_reuse" not in tricks, False, False]
+    torch.testing.assert_close(gradients(near.learner), gradients(whole.learner))
+    torch.testing.assert_close(*(each.feed.validation_logits(each.learner) for each in (near, whole)))

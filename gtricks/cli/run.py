@@ -55,7 +55,7 @@ def run_command(
         recipe,
         Overrides(settings or (), with_tricks or (), without_tricks or (), data, seeds, targets or (), plugins or ()),
     )
-    for kind, plugin in Registry(plugins or ()).from_files:
+    for kind, plugin in Registry(plugins or (), resolved.outside).from_files:
         if plugin.name not in resolved.outside:
             say(
                 f"The {kind} {plugin.name} of {plugin.provider} is not in this recipe"

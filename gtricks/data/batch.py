@@ -114,12 +114,12 @@ class Batcher:
     """Holds graphs on a device. Sizes are worked out on the host, so nothing waits for it."""
 
     def __init__(self, graphs: Graphs, level: Level, device: torch.device) -> None:
-        self.level, self.device = level, device
+        self.level, self.device, self.is_one_graph = level, device, len(graphs) == 1
         self._graphs = Graphs.from_tensors({name: rows.to(device) for name, rows in graphs.tensors().items()})
         self._firsts = torch.stack([graphs.node_ptr, graphs.edge_ptr])
         self._sizes = self._firsts.diff()
         self._whole: Batch | None = None
-        if len(graphs) == 1:  # nothing to gather, and what is derived from its edges lasts
+        if self.is_one_graph:  # nothing to gather, and what is derived from its edges lasts
             held, nodes = self._graphs, torch.arange(graphs.num_nodes, device=device)
             edges = Edges(held.edge_index[0], held.edge_index[1], len(nodes), weight=held.edge.get("weight"))
             members = Edges(nodes, torch.zeros_like(nodes), 1, num_sources=len(nodes))

@@ -46,6 +46,10 @@ class Setup:
         return self.data.level == "node" and self.backbone.local and self._stack.is_local(_IN_THE_NETWORK)
 
     @property
+    def predicts_by_hops(self) -> bool:
+        return self.by_layers and self._stack.is_local(["wrap_prediction"])
+
+    @property
     def by_hops(self) -> bool:
         """Whether a training batch may have `hops`, and labels for its first nodes only."""
         return self.by_layers and self._stack.is_local(_AROUND_THE_NETWORK)

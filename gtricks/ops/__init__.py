@@ -14,7 +14,7 @@ from gtricks.ops.pairs import neighbor_counts, shared_neighbors
 from gtricks.ops.random import Drop, derive_key, hashed
 from gtricks.ops.sampling import ALL, Neighborhoods
 from gtricks.ops.similarity import similarity_sums
-from gtricks.ops.sparse import take_rows
+from gtricks.ops.sparse import is_sparse, take_rows
 from gtricks.ops.tape import each_call
 from gtricks.ops.walks import random_walks
 
@@ -35,6 +35,7 @@ __all__ = [
     "epilogue",
     "gated_aggregate",
     "hashed",
+    "is_sparse",
     "layer_norm",
     "linear",
     "neighbor_counts",

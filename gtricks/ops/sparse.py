@@ -1,6 +1,6 @@
 """Wide inputs that are mostly zero, such as bags of words, as edges from columns to rows.
 
-Nothing outside ops knows: dropout and linear maps notice such an input, and skip its zeros.
+Dropout and linear maps notice such an input, and skip its zeros.
 """
 
 from typing import Any
@@ -57,6 +57,11 @@ def _is_sparse(x: Any) -> bool:
     if x not in _known and int(x.count_nonzero()) >= _DENSEST * x.numel():
         _dense[x] = True  # so that a large one is counted once
     return x not in _dense
+
+
+def is_sparse(x: Any) -> bool:
+    """Whether a linear map of `x` would skip its zeros, and so should come before a sum that fills them in."""
+    return isinstance(x, Deferred) or _is_sparse(x)
 
 
 def read_sparse(tape: Tape, x: Any) -> EdgeWords | None:

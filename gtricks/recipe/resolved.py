@@ -98,7 +98,9 @@ def _requirement(plugin: registry.Plugin) -> Table:
 def load_recipe(name: str | Path, overrides: Overrides | None = None) -> Recipe:
     """From a path, or a shipped recipe's name."""
     overrides = overrides or Overrides()
-    draft = Draft(locate(name), registry.Registry(overrides.plugins))
+    draft = Draft(locate(name), registry.Registry())
+    needed = draft.table.get("requires")
+    draft.registry = registry.Registry(overrides.plugins, needed if isinstance(needed, dict) else ())
     draft.override(overrides)
     return _Checker(draft).recipe()
 

@@ -26,7 +26,7 @@ class Variants:
     def __init__(self, recipe: Recipe, plugins: Sequence[str | Path]) -> None:
         self.recipe, self.tricks, self._outside = recipe, dict(recipe.tricks), dict(recipe.outside)
         self._registry = Registry(
-            [*plugins, *(each.file for each in recipe.outside.values() if each.file and not plugins)]
+            [*plugins, *(each.file for each in recipe.outside.values() if each.file and not plugins)], recipe.outside
         )
 
     def add(self, candidates: Candidates, origin: str) -> None:

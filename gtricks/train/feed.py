@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from gtricks.data import Batch, Batcher, Dataset, Shapes, Split
-from gtricks.model import Labels, Share
+from gtricks.model import BatchNorm, Labels, Output, Share
+from gtricks.model.block import can_fuse
 from gtricks.recipe import Training
 from gtricks.train.learner import Learner
+from gtricks.train.reach import within_reach
 from gtricks.train.task import Task
 
 
@@ -27,6 +29,8 @@ class Part(NamedTuple):
 
 class Feed:
     share, labelled = Share(), 0
+    _near_training: Batch | None = None
+    _near_validation: Batch | None = None
 
     def __init__(self, batcher: Batcher, data: Dataset, split: Split, shapes: Shapes, train: Training) -> None:
         self._setup(batcher, shapes, train)
@@ -54,10 +58,26 @@ class Feed:
     def _part(self, name: str) -> Part:
         return self._parts[name]
 
+    def focus(self, learner: Learner) -> None:
+        """On one graph, train and validate on only what the rows in question depend on, where that is exact."""
+        setup, network = learner.setup, learner.model.network
+        if not (setup.by_layers and self._batcher.is_one_graph and self.device.type == "cpu"):
+            return
+        whole = next(self._batcher.batches(self._part("train").graphs, 1, self._visible))
+        if setup.predicts_by_hops:
+            self._near_validation = within_reach(whole, self._part("val").places, setup.backbone)
+        # Batch statistics are of every node, and an unknown module may take some.
+        alone = can_fuse(network) and not any(isinstance(module, BatchNorm) for module in network.modules())
+        if setup.by_hops and alone and not learner.samplers:
+            self._near_training = within_reach(whole, self._part("train").places, setup.backbone)
+
     def __len__(self) -> int:
         return -(-len(self._part("train").graphs) // self._batch_size)
 
     def training(self, generator: torch.Generator, *, padded: bool = False) -> Iterator[Batch]:
+        if self._near_training is not None:
+            yield self._near_training
+            return
         graphs = self._part("train").graphs
         order = graphs[torch.randperm(len(graphs), generator=generator)]
         size, (rank, ranks) = min(self._batch_size, len(order)), self.share
@@ -75,6 +95,10 @@ class Feed:
 
     def validation_logits(self, learner: Learner) -> Tensor:
         model = learner.eval().model
+        if self._near_validation is not None:
+            with torch.no_grad():
+                output: Output = model(self._near_validation)
+            return output.logits
         return self._outputs(lambda batch: model(batch).logits, self._part("val"))
 
     def judge(self, learner: Learner, logits: Tensor, rows: Tensor | None = None) -> tuple[float, float]:

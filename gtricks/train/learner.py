@@ -80,7 +80,7 @@ class Learner(nn.Module):
     def __init__(self, recipe: Recipe, shapes: Shapes, seed: int = 0, share: Share | None = None) -> None:
         super().__init__()
         stack = TrickStack(recipe.tricks, seed)
-        setup = Setup(shapes, recipe.backbone, stack)
+        self.setup = setup = Setup(shapes, recipe.backbone, stack)
         stack.collect("check", setup=setup)
         self.model = Model(setup, recipe.encoder, recipe.head)
         self.loss = Loss(Task(shapes, recipe.train), setup)

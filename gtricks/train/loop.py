@@ -48,6 +48,7 @@ class Trainer:
         self.learner, self.train, self.feed, self.progress = learner.to(feed.device), train, feed, progress
         self.optimizer = FlatOptimizer(learner, train)
         learner.fit(lambda: feed.training(torch.Generator()))
+        feed.focus(learner)
         self.padded = pads(learner, train, feed.device)
         self.steps_per_epoch = learner.count_batches(len(feed), feed.labelled)
         self.team, self._leads, self._slowed = team, team is None or team.leads, 1.0

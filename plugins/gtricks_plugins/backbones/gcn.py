@@ -73,7 +73,7 @@ class GCNConvolution(Block):
 
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> States:
         edges = batch.edges.derived(_propagating, self.propagation, self.linear.weight.dtype)
-        if batch.is_hop and e is None:  # the targets are far fewer than the sources
+        if batch.is_hop and e is None and not ops.is_sparse(x):  # the targets are fewer than the sources
             return ops.linear(ops.aggregate(x, edges), self.linear.weight, self.bias), None
         x = ops.linear(x, self.linear.weight)
         if self.edge is None or e is None:

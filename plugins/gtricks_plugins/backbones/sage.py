@@ -30,7 +30,9 @@ class SAGEConvolution(Block):
     def forward(self, x: Tensor, e: Tensor | None, batch: Batch) -> States:
         weight, bias = self.neighbors.weight, self.neighbors.bias
         edges = batch.edges.derived(ops.Edges.averaging, weight.dtype)
-        if self.neighbors.in_features > self.neighbors.out_features and not batch.is_hop:  # the narrower rows
+        if self.neighbors.in_features > self.neighbors.out_features and (
+            not batch.is_hop or ops.is_sparse(x)
+        ):  # the narrower rows
             mean = ops.aggregate(ops.linear(x, weight), edges, bias=bias)
         else:
             mean = ops.linear(ops.aggregate(x, edges), weight, bias)

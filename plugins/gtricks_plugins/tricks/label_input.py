@@ -67,7 +67,7 @@ class ShowLabels(nn.Module):
             raise RuntimeError(
                 "label_input would be trained on the labels that it is shown; take its batches from gtricks.build"
             )
-        shown = batch.node.get("revealed_labels", batch.y)
+        shown = batch.node.get("revealed_labels", batch.y if batch.context is None else batch.context)
         return predict(
             batch.replace(node={**batch.node, "revealed_labels": shown, "label_input": self.labels.of_targets(shown)})
         )
