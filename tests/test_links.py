@@ -92,7 +92,9 @@ def test_held_out_edges_reach_no_hook_and_no_message(source):
         def prepare(self, graphs):
             seen.append(graphs.edge_index.T)
 
-    recipe = linked(["rwse"], data=source, extra={"spy": Spy()}, batch_size=100)
+    recipe = linked(
+        ["rwse"], data=source, extra={"spy": Spy()}, **{"batch_size": 100} if isinstance(source, Communities) else {}
+    )
     problem = Problem(recipe)
     feed, learner, (split,) = problem.feed(0, CPU), problem.learner(problem.replicates[0]), problem.data.splits
     train, val, test = (as_set(problem.data.pairs[rows]) for rows in split)
@@ -262,3 +264,47 @@ def test_what_cannot_work_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         gtricks.run(gtricks.load_recipe("link_gcn", **{"data": friends()} | changes))
     assert not Path("runs").exists()
+
+
+def negatives(feed, name):
+    return feed._part(name).places[feed._part(name).y == 0]
+
+
+def test_validation_and_test_have_their_own_negatives_and_none_is_a_known_edge():
+    rows = read_rows(f"{friends()}/edges.csv")
+    parts = ["train", "val", "test", "", ""]
+    write_rows(
+        "net/edges.csv",
+        [rows[0].keys(), *([row["source"], row["target"], parts[at % 5]] for at, row in enumerate(rows))],
+    )
+    problem = Problem(quick("link_gcn", "net", {"links.negatives": 5}))
+    val, test = (as_set(negatives(problem.feed(0, CPU), name)) for name in ("val", "test"))
+    assert len(val & test) < len(val) / 4
+    assert not (val | test) & as_set(problem.data.graphs.edge_index.T)
+
+
+@pytest.mark.parametrize(("directed", "heading"), [(True, "left out"), (False, "conflict")])
+def test_a_training_edge_whose_reverse_is_held_out_is_dropped_and_noted(directed, heading):
+    friends()
+    rows = read_rows("net/edges.csv")
+    with Path("net/edges.csv").open("a") as file:
+        file.write(f"{rows[3]['target']},{rows[3]['source']},test\n")
+    problem = Problem(quick("link_gcn", "net", {"data.directed": directed}))
+    train = sum(row["split"] == "train" for row in rows) - 1
+    assert (problem.sizes()["train"], problem.sizes()["test"]) == (train, 3)
+    assert len(problem.data.graphs.edges) == train * (2 - directed)
+    assert heading in dict(problem.data.notes)
+
+
+def test_scores_that_would_mean_nothing_are_refused():
+    with pytest.raises(InputError, match=r"hits@50 needs 50 .* set links\.negatives to \d+"):
+        gtricks.run(quick("link_gcn", friends(), {"train.metric": "hits@50"}))
+    with pytest.raises(InputError, match="nearly every pair is an edge"):
+        gtricks.run(
+            quick(
+                "link_gcn", Data(edge_index=torch.tensor(list(nx.complete_graph(9).to_directed().edges)).T, num_nodes=9)
+            )
+        )
+    for count in (1, 9):
+        gtricks.run(quick("link_gcn", "net", {"links.negatives": count}), f"run{count}")
+    assert "in links.negatives" in gtricks.compare(["run1", "run9"])["warnings"][0]

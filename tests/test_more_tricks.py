@@ -215,3 +215,13 @@ def test_fingerprints_are_rdkits_for_the_original_molecules():
 def test_no_shipped_recipe_has_fingerprints_where_they_give_the_target_away():
     recipes = [recipe for recipe in map(load_recipe, registry.shipped_recipes()) if recipe.data_name in ("nci", "zinc")]
     assert {"fingerprints" in recipe.tricks for recipe in recipes} == {False}
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 7, 19), (5, 70, 280)])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_orthogonalising_kernel_matches_its_definition(shape, threads):
+    torch.set_num_threads(threads)
+    matrices = torch.randn(shape)
+    ours = gtricks.ops.orthogonalized(matrices, 5)
+    torch.testing.assert_close(ours, gtricks.ops.orthogonalized(matrices.double(), 5).float(), atol=1e-4, rtol=1e-4)
+    assert (torch.linalg.svdvals(ours) - 0.9).abs().max() < 0.35

@@ -93,7 +93,7 @@ def test_a_lower_error_is_a_positive_effect_and_the_runs_are_those_of_run():
 
 @pytest.mark.parametrize("pause_at", [3, 99])
 def test_each_half_is_scored_at_the_epoch_that_the_other_picked(pause_at, monkeypatch):
-    problem = Problem(small(settings=["train.epochs=12", "train.lr=0.3"]))
+    problem = Problem(small(settings=["train.epochs=12", "train.lr=0.3"], data=Communities(nodes=300, purity=0.4)))
     (groups,), right, logits_of = deal_groups(problem), [], loop.Feed.validation_logits
 
     def noting(feed, learner):
@@ -184,12 +184,10 @@ def test_tuning_prunes_improves_and_never_depends_on_test_labels(trainings, monk
         recipe = small(settings=["train.epochs=9", "train.lr=0.003"], data=Communities(nodes=300, **data))
         return gtricks.tune(recipe, trials=14, confirm=2, try_tricks="batch_norm")
 
-    predicted, predictions = [], loop.Feed.predictions
-    monkeypatch.setattr(
-        loop.Feed, "predictions", lambda *args: predicted.append((args[2], out := predictions(*args))) or out
-    )
+    scored, score = [], loop.Feed.score
+    monkeypatch.setattr(loop.Feed, "score", lambda feed, *rest: scored.append(feed._part("test")) or score(feed, *rest))
     result = tuned()
-    assert {out is None for part, out in predicted if part == "test"} == {True}
+    assert {len(part.y) for part in scored} == {0}
     assert {trial["state"] for trial in result["trials"]} == {"done", "pruned"}
     assert result["trials"][0]["changes"] == {}
     assert result["val"] > result["trials"][0]["val"]
@@ -252,6 +250,7 @@ def test_fresh_seeds_stay_on_the_splits_of_the_search(trainings):
         ("ablate --try lgoe", "did you mean loge"),
         ("ablate --try symmetric_attention", "has no attention. Leave out that --try"),
         ("ablate --try loge --set tricks.loge.epsilon=0", "tricks.loge.epsilon = 0"),
+        ("ablate --try dropout --set tricks.dropout.rate=0.9", "has that trick already"),
         ("ablate --keep droput", "did you mean dropout"),
         ("ablate --without dropout --without layer_norm --without residual", "--try"),
         ("ablate --with edge_features --set backbone.edge_term=linear", "--keep edge_features"),
@@ -359,3 +358,38 @@ def test_a_study_of_every_released_format_resumes_without_training(stored, train
     else:
         assert scores(gtricks.tune(recipe, "study", trials=2, resume=True)) == scores(before)
     assert not trainings
+
+
+def test_a_search_is_not_resumed_with_other_plugin_code_or_options():
+    source = gtricks.new_trick("mine", "loss")
+
+    def search(strength):
+        tried = {"mine": {"strength": 0.5}, "drop_edge": {"rate": strength}}
+        return gtricks.tune(
+            quick("tuned_gcn", "digits"), "study", trials=1, try_tricks=tried, plugins=[source], resume=True
+        )
+
+    assert "tricks.drop_edge.rate" not in search(0.8)["space"]
+    with pytest.raises(InputError, match=r"drop_edge\.rate was 0\.8"):
+        search(0.7)
+    source.write_text(source.read_text() + "# edited\n")
+    with pytest.raises(InputError, match="plugin_files was"):
+        search(0.8)
+
+
+def test_a_variant_that_would_not_fit_in_memory_is_not_trained(monkeypatch):
+    monkeypatch.setenv("GTRICKS_MEMORY", "0.004")
+    settings = {"backbone.hidden": 64, "backbone.layers": 6, "tricks.partition.parts": 16, "train.epochs": 1}
+    result = gtricks.ablate(quick("tuned_gcn", "digits", settings), seeds=2, keep=["dropout", "layer_norm", "residual"])
+    assert [(each["variant"], "GB of memory" in each["error"]) for each in result["failed"]] == [
+        ("without partition", True)
+    ] * 2
+
+
+@pytest.mark.parametrize("arguments", ["run", "show", "ablate --seeds 2", "tune --trials 1"])
+def test_what_a_plugin_prints_stays_off_stdout(arguments, capsys):
+    source = gtricks.new_trick("mine", "loss")
+    source.write_text(source.read_text() + "print('noise')\n")
+    name, *options = [*arguments.split(), "--plugin", source, "--with", "mine", "--set", "train.epochs=1", "--json"]
+    _, out, error = command(capsys, name, "tuned_gcn", *options)
+    assert ("noise" in error, type(json.loads(out))) == (True, dict)

@@ -9,7 +9,7 @@ from gtricks.cli.check import check_command
 from gtricks.cli.compare import compare_command
 from gtricks.cli.listing import list_command
 from gtricks.cli.new import new_command
-from gtricks.cli.output import say
+from gtricks.cli.output import say, with_clean_stdout
 from gtricks.cli.predict import predict_command
 from gtricks.cli.run import run_command
 from gtricks.cli.show import show_command
@@ -23,15 +23,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("run")(run_command)
-app.command("predict")(predict_command)
-app.command("ablate")(ablate_command)
-app.command("tune")(tune_command)
-app.command("compare")(compare_command)
-app.command("list")(list_command)
-app.command("show")(show_command)
-app.command("new")(new_command)
-app.command("check")(check_command)
+app.command("run")(with_clean_stdout(run_command))
+app.command("predict")(with_clean_stdout(predict_command))
+app.command("ablate")(with_clean_stdout(ablate_command))
+app.command("tune")(with_clean_stdout(tune_command))
+app.command("compare")(with_clean_stdout(compare_command))
+app.command("list")(with_clean_stdout(list_command))
+app.command("show")(with_clean_stdout(show_command))
+app.command("new")(with_clean_stdout(new_command))
+app.command("check")(with_clean_stdout(check_command))
 
 
 def main() -> None:

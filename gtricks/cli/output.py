@@ -1,9 +1,10 @@
 """Results go to stdout; progress and messages go to stderr. Users' text is never read as markup."""
 
 import contextlib
+import functools
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -17,13 +18,20 @@ def say(message: str, style: str | None = None) -> None:
     stderr.print(message, style=style, soft_wrap=True)
 
 
-def clean_stdout() -> contextlib.AbstractContextManager[Any]:
-    """Within the block, what a plugin or a library prints goes to stderr."""
-    return contextlib.redirect_stdout(sys.stderr)
+def with_clean_stdout(command: Callable[..., None]) -> Callable[..., None]:
+    """While it runs, what a plugin or a library prints goes to stderr."""
+
+    @functools.wraps(command)
+    def guarded(**options: Any) -> None:
+        stdout.file = sys.stdout
+        with contextlib.redirect_stdout(sys.stderr):
+            command(**options)
+
+    return guarded
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2), file=stdout.file)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:

@@ -21,7 +21,7 @@ from gtricks.cli.options import (
     With,
     Without,
 )
-from gtricks.cli.output import clean_stdout, print_json, print_table, say, stdout
+from gtricks.cli.output import print_json, print_table, say, stdout
 from gtricks.registry import Registry
 
 
@@ -64,7 +64,7 @@ def run_command(
             )
     display = Display(resolved)
     try:
-        with display, clean_stdout():
+        with display:
             result = run(
                 resolved,
                 out,

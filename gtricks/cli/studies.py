@@ -10,7 +10,7 @@ from rich import box
 from rich.table import Table
 
 from gtricks.cli.display import live_bars, print_notes
-from gtricks.cli.output import clean_stdout, print_json, say, stderr, stdout
+from gtricks.cli.output import print_json, say, stderr, stdout
 from gtricks.data.dataset import Note
 from gtricks.recipe.draft import parse_setting
 from gtricks.study import StudyObserver
@@ -67,7 +67,7 @@ class _Display(StudyObserver):
 def followed() -> Iterator[StudyObserver]:
     display = _Display()
     try:
-        with display.bars, clean_stdout():
+        with display.bars:
             yield display
     except KeyboardInterrupt:
         say(

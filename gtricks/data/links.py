@@ -50,10 +50,14 @@ def pair_keys(source: Tensor, target: Tensor, nodes: int, *, directed: bool = Fa
     return source * nodes + target if directed else source.minimum(target) * nodes + source.maximum(target)
 
 
-def without_held_out(graphs: Graphs, parts: Tensor) -> Graphs:
-    """Without every edge between two nodes that a val or test edge joins, either way round."""
+def _held_out(graphs: Graphs, parts: Tensor) -> Tensor:
+    """Which edges lie between two nodes that a val or test edge joins, either way round."""
     keys = pair_keys(graphs.edge_index[0], graphs.edge_index[1], graphs.num_nodes)
-    kept = ~torch.isin(keys, keys[parts > 0])
+    return torch.isin(keys, keys[parts > 0])
+
+
+def without_held_out(graphs: Graphs, parts: Tensor) -> Graphs:
+    kept = ~_held_out(graphs, parts)
     edge = {name: rows[kept] for name, rows in graphs.edge.items() if name != PART}
     return replace(graphs, edge_index=graphs.edge_index[:, kept], edge=edge)
 
@@ -88,6 +92,9 @@ def load_links(source: Source, options: Links) -> Dataset:
     assert data.layout is not None
     graphs, (first, second) = data.graphs, data.graphs.edge_index
     parts, note = _parts(graphs, options)
+    # An edge whose reverse is held out leaves the graph with it, but is not scored in its part.
+    own = parts if PART not in graphs.edge or options.split == "random" else graphs.edge[PART]
+    mirrored = (own < parts) & _held_out(graphs, own)
     forward, backward = (
         pair_keys(*ends, graphs.num_nodes, directed=True) for ends in ((first, second), (second, first))
     )
@@ -95,10 +102,12 @@ def load_links(source: Source, options: Links) -> Dataset:
     keys, row = pair_keys(first, second, graphs.num_nodes, directed=directed).unique(return_inverse=True)
     pairs, split = (
         torch.stack([keys // graphs.num_nodes, keys % graphs.num_nodes], 1),
-        as_split(keys.scatter(0, row, parts)),
+        as_split(keys.scatter(0, row, parts.masked_fill(mirrored, -1))),
     )
     if not (len(split.train) and len(split.val)):
-        raise InputError(f"{len(pairs)} edges are too few to predict links: some must train, and some validate")
+        sizes = ", ".join(f"{len(rows)} {name}" for name, rows in split._asdict().items())
+        raise InputError(f"{len(pairs)} edges split into {sizes} ({note[1]}); some must train, and some validate")
+    dropped = f"{int(mirrored.sum()):,} edges are the reverse of one in a later part of the split"
     layout = data.layout.model_copy(
         update={
             "given": link_shapes(data.layout.given, directed=directed),
@@ -112,7 +121,7 @@ def load_links(source: Source, options: Links) -> Dataset:
         without_held_out(graphs, parts),
         torch.ones(len(pairs), 1),
         [split],
-        [*(each for each in data.notes if each[0] != "split"), note],
+        [*(each for each in data.notes if each[0] != "split"), note, *[("left out", dropped)] * bool(mirrored.any())],
         layout,
         keys={name: [data.keys[key][node] for node in nodes] for name, key, nodes in columns if key in data.keys},
         pairs=pairs,

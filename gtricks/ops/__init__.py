@@ -10,6 +10,7 @@ from gtricks.ops.edges import Edges
 from gtricks.ops.epilogues import Activation, BatchStatistics, epilogue
 from gtricks.ops.fusion import plain_torch
 from gtricks.ops.layer_norm import layer_norm
+from gtricks.ops.orthogonal import orthogonalized
 from gtricks.ops.pairs import neighbor_counts, shared_neighbors
 from gtricks.ops.random import Drop, derive_key, hashed
 from gtricks.ops.sampling import ALL, Neighborhoods
@@ -39,6 +40,7 @@ __all__ = [
     "layer_norm",
     "linear",
     "neighbor_counts",
+    "orthogonalized",
     "plain_torch",
     "random_walks",
     "shared_neighbors",

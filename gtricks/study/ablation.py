@@ -70,7 +70,7 @@ def _with_replicates(study: Study, seeds: int | None) -> Study:
     if not study.groups[0].count:
         raise InputError(
             f"{study.problem.sizes()['val']} validation rows are too few to judge a trick: it takes 4, and for "
-            f"roc_auc or ap 4 of each class. Raise their share with data.fractions, or set another train.metric"
+            "roc_auc or ap 4 of each class. Use a split with more of them, such as by data.fractions without data.folds"
         )
     return study
 

@@ -36,6 +36,8 @@ class _Run:
             return "in split" if same_rows and one["split_hash"] != other["split_hash"] else "in data"
         if one["metric"] != other["metric"]:
             return "in metric"
+        if self.table.get("links", {}).get("negatives") != first.table.get("links", {}).get("negatives"):
+            return "in links.negatives"
         splits = [sorted({split for _, split in run.seeds}) for run in (self, first)]
         return None if splits[0] == splits[1] else f"in split: it used {splits[0]}, not {splits[1]}"
 

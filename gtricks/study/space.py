@@ -49,7 +49,11 @@ class Space:
         for name, trick in sorted(variants.tricks.items()):
             usual[f"tricks.{name}"] = [True, False]
             usual |= {f"tricks.{name}.{option}": choices for option, choices in trick.ranges().items()}
-        self.choices = {key: _holding(each, self._own_value(key)) for key, each in usual.items()}
+        self.choices = {
+            key: _holding(each, self._own_value(key))
+            for key, each in usual.items()
+            if key not in (variants.settled() or ())
+        }
         self.choices |= {key: self._checked(key, each) for key, each in recipe.search.items()}
 
     def _own_value(self, key: str) -> Any:

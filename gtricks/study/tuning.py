@@ -63,7 +63,13 @@ def tune(
     _check_candidates(study, variants)
     if len(study.problem.splits_used) > 1:
         study.notes.append(("note", "one split's test rows are other splits' training or validation rows"))
-    fixed = {"searched_tricks": sorted(variants.tricks), "max_parameters": max_parameters, "seeds": recipe.train.seeds}
+    fixed = {
+        "searched_tricks": sorted(variants.tricks),
+        "tried_options": variants.settled(),
+        "plugin_files": variants.code(),
+        "max_parameters": max_parameters,
+        "seeds": recipe.train.seeds,
+    }
     with study.opened(out, resume, workforce, trials or 10**4, fixed):
         space.restore(study.result.setdefault("space", space.table()))  # a later release may have other ranges
         search.run()

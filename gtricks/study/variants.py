@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gtricks.data.cache import digest_files
 from gtricks.errors import InputError
 from gtricks.hooks import Trick
 from gtricks.recipe import Recipe, load_trick, with_options
@@ -35,12 +36,28 @@ class Variants:
         for name, options in given.items():
             if name in self.tricks:
                 if options:
-                    self.tricks[name] = with_options(self.tricks[name], f"tricks.{name}", options, "--set")
+                    raise InputError(f"{origin} {name}: the recipe has that trick already; leave out {origin} {name}")
                 continue
             self.tricks[name] = load_trick(self._registry, name, options, origin)
             if not (plugin := self._registry.find("trick", name)).is_built_in:
                 self._outside[name] = plugin
-            self.add(self.tricks[name].requires, origin)
+        for name in given:
+            self.add([each for each in self.tricks[name].requires if each not in self.tricks], origin)
+
+    def settled(self) -> dict[str, Any] | None:
+        """The options that were given for candidates, by dotted key."""
+        tried = {name: trick for name, trick in self.tricks.items() if name not in self.recipe.tricks}
+        given = {
+            f"tricks.{name}.{key}": getattr(trick, key)
+            for name, trick in tried.items()
+            for key in trick.model_fields_set
+        }
+        return given or None
+
+    def code(self) -> str | None:
+        """A hash of the plugin files."""
+        files = [plugin.file for _, plugin in sorted(self._outside.items()) if plugin.file]
+        return digest_files(files)[:12] if files else None
 
     def make(self, stack: Iterable[str], settings: Mapping[str, Any] | None = None, origin: str = "search") -> Recipe:
         """With exactly these tricks, and the dotted `settings` for the options of them and of `TABLES`."""

@@ -29,6 +29,7 @@ class Part(NamedTuple):
 
 class Feed:
     share, labelled = Share(), 0
+    pairs_to_score = 0
     _near_training: Batch | None = None
     _near_validation: Batch | None = None
 
@@ -60,16 +61,16 @@ class Feed:
 
     def focus(self, learner: Learner) -> None:
         """On one graph, train and validate on only what the rows in question depend on, where that is exact."""
-        setup, network = learner.setup, learner.model.network
-        if not (setup.by_layers and self._batcher.is_one_graph and self.device.type == "cpu"):
+        network = learner.model.network
+        if not (learner.model.by_layers and self._batcher.is_one_graph and self.device.type == "cpu"):
             return
         whole = next(self._batcher.batches(self._part("train").graphs, 1, self._visible))
-        if setup.predicts_by_hops:
-            self._near_validation = within_reach(whole, self._part("val").places, setup.backbone)
+        if learner.predicts_by_hops:
+            self._near_validation = within_reach(whole, self._part("val").places, learner.backbone)
         # Batch statistics are of every node, and an unknown module may take some.
         alone = can_fuse(network) and not any(isinstance(module, BatchNorm) for module in network.modules())
-        if setup.by_hops and alone and not learner.samplers:
-            self._near_training = within_reach(whole, self._part("train").places, setup.backbone)
+        if learner.by_hops and alone and not learner.samplers:
+            self._near_training = within_reach(whole, self._part("train").places, learner.backbone)
 
     def __len__(self) -> int:
         return -(-len(self._part("train").graphs) // self._batch_size)

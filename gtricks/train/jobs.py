@@ -14,6 +14,7 @@ from gtricks.recipe import Recipe
 from gtricks.train.folder import ReplicateFolder
 from gtricks.train.groups import Groups
 from gtricks.train.loop import Trainer
+from gtricks.train.memory import check_memory
 from gtricks.train.problem import Problem, Replicate
 from gtricks.train.progress import Observer, Progress
 from gtricks.train.team import Team
@@ -58,6 +59,8 @@ def work(
         return stop() or len(trainer.progress.history) >= job.pause_at or time.monotonic() > deadline
 
     try:
+        if job.groups is not None:  # a study's variants differ in size
+            check_memory(problem, device)
         feed = problem.feed(job.replicate.split, device, test=job.test, share=share)
         trainer = Trainer(
             problem.learner(job.replicate, share), job.recipe.train, feed, job.fresh_progress(), job.groups, team

@@ -80,8 +80,9 @@ class Learner(nn.Module):
     def __init__(self, recipe: Recipe, shapes: Shapes, seed: int = 0, share: Share | None = None) -> None:
         super().__init__()
         stack = TrickStack(recipe.tricks, seed)
-        self.setup = setup = Setup(shapes, recipe.backbone, stack)
+        setup = Setup(shapes, recipe.backbone, stack)
         stack.collect("check", setup=setup)
+        self.backbone, self.by_hops, self.predicts_by_hops = recipe.backbone, setup.by_hops, setup.predicts_by_hops
         self.model = Model(setup, recipe.encoder, recipe.head)
         self.loss = Loss(Task(shapes, recipe.train), setup)
         self.step_wrappers = nn.ModuleDict(stack.collect("wrap_step", setup=setup))

@@ -10,6 +10,7 @@ from gtricks.data import Batch, Batcher, Dataset, Shapes, Split
 from gtricks.data.links import Links
 from gtricks.data.negatives import Negatives
 from gtricks.errors import InputError
+from gtricks.ops import derive_key
 from gtricks.recipe import Training
 from gtricks.train.feed import Feed, Part
 
@@ -28,10 +29,27 @@ class LinkFeed(Feed):
         self._negatives = links.negatives or (_RIVALS if self.task.metric.rivals else 1)
         self._training_graphs = data.graphs.owners[data.pairs[split.train, 0]].unique()
         self._part = functools.cache(self._made_part)  # type: ignore[method-assign]
-        for name in ("val", "test"):
-            self._check_size(name)
+        self.pairs_to_score = sum(map(self._checked_size, ("val", "test")))
+        if len(data.graphs) > 1 and links.batch_size != Links().batch_size:
+            raise InputError("links.batch_size is for one graph, and here are many; set train.batch_size")
 
-    def _check_size(self, name: str) -> None:
+    def check_negatives(self) -> None:
+        """Refuses a part whose score would mean nothing."""
+        least = self.task.metric.least_negatives
+        for name in (name for name in ("val", "test") if len(getattr(self._split, name))):
+            y = self._part(name).y
+            if (count := int((y == 0).sum())) < least:
+                cure = (
+                    f"set links.negatives to {-(-2 * least // len(y))} or more"
+                    if count
+                    else "nearly every pair is an edge"
+                )
+                raise InputError(
+                    f"{self.task.metric_name} needs {least} or more pairs without an edge, and the {name} edges are "
+                    f"scored against {count}; {cure}"
+                )
+
+    def _checked_size(self, name: str) -> int:
         each = self._negatives
         if self.task.metric.rivals:
             each = min(each, int(self._graphs.node_ptr.diff().max())) * (1 if self._directed else 2)
@@ -40,16 +58,17 @@ class LinkFeed(Feed):
                 f"{count:,} {name} edges with {each:,} other pairs each are more than {MOST_PAIRS:,} pairs to score; "
                 f"set links.negatives to {MOST_PAIRS // count // 2 or 1} or less"
             )
+        return count * each
 
     def _known(self, name: str) -> Negatives:
         """No part knows of a later one's edges."""
-        rows = torch.cat(self._split[: Split._fields.index(name) + 1])
-        return Negatives(self._graphs, self._edges[rows], self._directed)
+        rows = torch.cat([self._split.train[:0], *self._split[1 : Split._fields.index(name) + 1]])
+        return Negatives(self._graphs, torch.cat([self._graphs.edge_index.T, self._edges[rows]]), self._directed)
 
     def _made_part(self, name: str) -> Part:
         edges, kind = self._edges[getattr(self._split, name)], self.task.metric.rivals
-        self._check_size(name)
-        known, generator = self._known(name), torch.Generator().manual_seed(self._links.split_seed)
+        self._checked_size(name)
+        known, generator = self._known(name), torch.Generator().manual_seed(derive_key(self._links.split_seed, name))
         pairs, y = (
             known.rivals(edges, self._negatives, kind, generator)
             if kind and len(edges)

@@ -27,6 +27,7 @@ from gtricks.train.problem import Problem
 
 _COPIES_OF_A_WEIGHT = 5  # itself, its gradient, two moments, and the best so far
 _INDEX = 6  # floats for each edge: its order by source, and a weight or two
+_PAIR = 16  # floats for each pair of nodes that is scored
 _MOST_HALVINGS = 12
 
 
@@ -88,7 +89,11 @@ def estimate(problem: Problem, device: torch.device) -> int:
     for sampler in learner.samplers.children():
         batch = next(sampler(batch, generator, learner.share))
     weights = _COPIES_OF_A_WEIGHT * learner.count_parameters()
-    return 4 * (weights + max(_step(learner, problem.recipe, batch), _evaluation(learner, problem)))
+    return 4 * (
+        weights
+        + _PAIR * feed.pairs_to_score
+        + max(_step(learner, problem.recipe, batch), _evaluation(learner, problem))
+    )
 
 
 def _with_smaller_batches(problem: Problem) -> Iterator[tuple[str, Recipe]]:
@@ -114,6 +119,8 @@ def _with_smaller_batches(problem: Problem) -> Iterator[tuple[str, Recipe]]:
 def _cure(problem: Problem, device: torch.device, room: float) -> str:
     """The first change that is estimated to fit, with some to spare."""
     recipe = problem.recipe
+    if 4 * _PAIR * problem.feed(problem.replicates[0].split, device).pairs_to_score > room / 2:
+        return "It needs a lower links.negatives"
     for hidden in (recipe.backbone.hidden >> times for times in range(recipe.backbone.hidden.bit_length())):
         with contextlib.suppress(InputError):  # a width or a trick that does not suit
             narrow = problem.variant(

@@ -21,6 +21,7 @@ class Metric:
     for_classes: bool = True
     higher_is_better: bool = True
     needs_both_classes: bool = False
+    least_negatives: int = 1  # for links
     rivals: Filter | None = None  # for links: whether an edge is ranked among those with another target, and which
 
 
@@ -99,7 +100,9 @@ LINK_METRICS = {
 
 def link_metric(name: str) -> Metric | None:
     hits = re.fullmatch(r"hits@([1-9][0-9]{0,8})", name)
-    return Metric(functools.partial(_hits, int(hits[1]))) if hits else LINK_METRICS.get(name)
+    return (
+        Metric(functools.partial(_hits, int(hits[1])), least_negatives=int(hits[1])) if hits else LINK_METRICS.get(name)
+    )
 
 
 def higher_is_better(name: str) -> bool:

@@ -89,6 +89,11 @@ class Problem:
     def check_labels(self) -> list[Note]:
         """Refuses splits that cannot be trained or scored, and names the targets that a score leaves out."""
         y, metric, notes = self.data.y, self.task.metric_name, []
+        if self.recipe.links:  # from the data as read, before any trick has prepared it
+            batcher, given = Batcher(self.data.graphs, "link", torch.device("cpu")), self.unfitted.given
+            LinkFeed(
+                batcher, self.data, self.data.splits[0], given, self.recipe.train, self.recipe.links
+            ).check_negatives()
         for index in self.splits_used:
             split, where = self.data.splits[index], f" of split {index}" * (len(self.data.splits) > 1)
             if y[split.train].isnan().all():

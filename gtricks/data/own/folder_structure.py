@@ -14,6 +14,7 @@ from torch import Tensor
 from gtricks.data.dataset import Note
 from gtricks.data.graphs import Fields, Graphs
 from gtricks.data.layout import Column, Layout, Rows
+from gtricks.data.links import PART
 from gtricks.data.own import cells, features
 from gtricks.data.own.options import OwnData
 from gtricks.data.own.reading import TableFile
@@ -209,6 +210,15 @@ class Folder:
         if not directed:
             ends = torch.stack([ends.amin(0), ends.amax(0)])
         pairs = pl.Series((ends[0] * len(self.ids) + ends[1]).numpy())
+        if PART in fields:  # the latest part counts, or a held-out edge could stay in the graph
+            latest = pl.DataFrame({"pair": pairs, "part": fields[PART].numpy()}).select(
+                pl.col("part").max().over("pair")
+            )
+            given, fields[PART] = fields[PART], torch.tensor(latest.to_series().to_numpy())
+            if moved := int((given != fields[PART]).sum()):
+                self.notes.append(
+                    ("conflict", f"{moved:,} edges are listed again in a later part of the split, which counts")
+                )
         contents = [
             pl.Series(column.contiguous().numpy())
             for rows in fields.values()

@@ -4,10 +4,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from gtricks import ops
 from gtricks.hooks import Choices, Trick, hookimpl
 from gtricks.model import Model, Updater
-
-_POLYNOMIAL = (3.4445, -4.7750, 2.0315)  # the author's, which brings singular values near 1 in five rounds
 
 
 class Muon(Trick):
@@ -35,16 +34,6 @@ class Muon(Trick):
         return Orthogonal(self)
 
 
-def orthogonalized(matrices: Tensor, rounds: int) -> Tensor:
-    """[count, rows, columns], with at most as many rows as columns."""
-    x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    linear, cubic, quintic = _POLYNOMIAL
-    for _ in range(rounds):
-        gram = x @ x.mT
-        x = x.baddbmm(gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
-    return x
-
-
 def _wide(matrix: Tensor) -> Tensor:
     return matrix.T if len(matrix) > matrix.shape[1] else matrix
 
@@ -69,7 +58,7 @@ class Orthogonal(Updater):
         share = self.options.momentum
         for group, momentum in zip(self._groups, self.buffers(), strict=True):
             grads = torch.stack([_wide(weight.grad) for weight in group if weight.grad is not None])
-            steps = orthogonalized(grads.add_(momentum.mul_(share).add_(grads), alpha=share), self.options.rounds)
+            steps = ops.orthogonalized(grads.add_(momentum.mul_(share).add_(grads), alpha=share), self.options.rounds)
             weights = list(map(_wide, group))
             torch._foreach_mul_(weights, 1 - rate * weight_decay)
             torch._foreach_add_(weights, steps.unbind(), alpha=-rate * 0.2 * steps.shape[2] ** 0.5)
