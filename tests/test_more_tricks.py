@@ -22,7 +22,7 @@ from gtricks import registry
 from gtricks.data import Graphs, molecule_graphs
 from gtricks.errors import InputError
 from gtricks.recipe import load_recipe
-from gtricks_plugins.tricks import lap_pe
+from gtricks_plugins.tricks import lap_pe, ring_counts
 from gtricks_plugins.tricks.class_weights import Weighted
 from gtricks_plugins.tricks.degree_profile import DegreeProfile
 from gtricks_plugins.tricks.fingerprints import DESCRIPTORS, Fingerprints
@@ -225,3 +225,21 @@ def test_the_orthogonalising_kernel_matches_its_definition(shape, threads):
     ours = gtricks.ops.orthogonalized(matrices, 5)
     torch.testing.assert_close(ours, gtricks.ops.orthogonalized(matrices.double(), 5).float(), atol=1e-4, rtol=1e-4)
     assert (torch.linalg.svdvals(ours) - 0.9).abs().max() < 0.35
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ring_counts_are_networkxs(seed, monkeypatch):
+    graph = nx.gnm_random_graph(14, 24, seed=seed)
+    nodes, edges = np.zeros((14, 5)), np.zeros((14, 14, 5))
+    for ring in nx.simple_cycles(graph, 7):
+        nodes[ring, len(ring) - 3] += 1
+        edges[ring, np.roll(ring, 1), len(ring) - 3] += 1
+    graph.add_edge(3, 3)
+    ours = ring_counts.RingCounts(longest=7).prepare(packed(graph))
+    assert ours.node["ring_counts"].exp2().numpy() - 1 == pytest.approx(nodes, abs=1e-4)
+    assert ours.edge["ring_counts"].exp2().numpy() - 1 == pytest.approx(
+        (edges + edges.swapaxes(0, 1))[tuple(ours.edge_index)], abs=1e-4
+    )
+    monkeypatch.setattr(ring_counts, "MOST_STEPS", 0)
+    with pytest.raises(InputError, match="too dense"):
+        ring_counts.RingCounts().prepare(packed(nx.complete_graph(12)))

@@ -5,6 +5,7 @@ Each is a plain torch definition, which serves every device and dtype, with a nu
 
 from gtricks.ops.aggregation import aggregate, diffuse, gated_aggregate
 from gtricks.ops.attention import attend
+from gtricks.ops.cycles import cycle_counts
 from gtricks.ops.dense import add, concat, linear
 from gtricks.ops.edges import Edges
 from gtricks.ops.epilogues import Activation, BatchStatistics, epilogue
@@ -30,6 +31,7 @@ __all__ = [
     "aggregate",
     "attend",
     "concat",
+    "cycle_counts",
     "derive_key",
     "diffuse",
     "each_call",
