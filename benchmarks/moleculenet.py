@@ -24,15 +24,14 @@ from timing import GTRICKS, heading, row
 
 from gtricks.train import RunFolder
 
-# File, targets, and epochs for both networks.
+# File and targets.
 SETS = {
-    "FreeSolv": ("freesolv/raw/SAMPL.csv", "^expt$", 30),
-    "ESOL": ("esol/raw/delaney-processed.csv", "^measured.*$", 30),
-    "BACE": ("bace/raw/bace.csv", "^Class$", 30),
-    "BBBP": ("bbbp/raw/BBBP.csv", "^p_np$", 30),
-    "Lipophilicity": ("lipo/raw/Lipophilicity.csv", "^exp$", 30),
-    "Tox21": ("tox21/raw/tox21.csv", "^[NS]R-.*$", 30),
-    "HIV": ("hiv/raw/HIV.csv", "^HIV_active$", 3),
+    "FreeSolv": ("freesolv/raw/SAMPL.csv", "^expt$"),
+    "ESOL": ("esol/raw/delaney-processed.csv", "^measured.*$"),
+    "BACE": ("bace/raw/bace.csv", "^Class$"),
+    "BBBP": ("bbbp/raw/BBBP.csv", "^p_np$"),
+    "Lipophilicity": ("lipo/raw/Lipophilicity.csv", "^exp$"),
+    "Tox21": ("tox21/raw/tox21.csv", "^[NS]R-.*$"),
 }
 
 
@@ -71,19 +70,17 @@ def forest(table, targets, regression):
 
 
 def compare(name, folder, chemprop, scratch):
-    file, pattern, epochs = SETS[name]
+    file, pattern = SETS[name]
     labels = pl.read_csv(folder / file, infer_schema_length=None).select(pl.col(pattern).cast(pl.Float64))
     targets, run = labels.columns, scratch / "gtricks"
     options = [part for target in targets for part in ("--target", target)]
     ours = processor_seconds(
         *GTRICKS,
         "run",
-        "gatedgcn_plus",
+        "fast",
         "--data",
         folder / file,
         *options,
-        "--set",
-        f"train.epochs={epochs}",
         "--device",
         "cpu",
         "--out",
@@ -100,7 +97,7 @@ def compare(name, folder, chemprop, scratch):
     table.write_csv(scratch / "table.csv")
     task, metric = ("regression", "mae") if regression else ("classification", "roc")
     flags = f"-s smiles --splits-column split -t {task} --metrics {metric} --tracking-metric {metric}"
-    flags += f" --epochs {epochs} --pytorch-seed 0 --accelerator cpu"
+    flags += " --pytorch-seed 0 --accelerator cpu"
     theirs = processor_seconds(
         chemprop,
         "train",
@@ -120,7 +117,6 @@ def compare(name, folder, chemprop, scratch):
         name,
         result["metric"],
         len(y),
-        epochs,
         constant,
         *(f"{value:.3f} in {seconds:.0f} s" for value, seconds in cells),
     )
@@ -132,7 +128,7 @@ def main():
     parser.add_argument("names", nargs="*", help=", ".join(SETS))
     parser.add_argument("--chemprop", default="chemprop")
     args = parser.parse_args()
-    heading("Data", "Metric", "Test rows", "Epochs", "A constant", "`gatedgcn_plus`", "Random forest", "chemprop")
+    heading("Data", "Metric", "Test rows", "A constant", "`fast`", "Random forest", "chemprop")
     for name in args.names or SETS:
         with tempfile.TemporaryDirectory() as scratch:
             compare(name, args.folder, args.chemprop, Path(scratch))

@@ -113,14 +113,17 @@ def estimate():
             row(name, f"{guess / 1e9:.1f}", f"{float(peak) - tiny:.1f}")
 
 
-def encodings():
+def encodings(*tricks):
+    """For lap_pe a ring joins all nodes too: each loose part would be an eigenvector that costs nothing to find."""
     heading("On 100,000 nodes and 300,000 edges", "Seconds", "Peak GB")
     code = (
         "import sys, numpy as np, skewed; from gtricks.data import one_graph; from gtricks.registry import Registry;"
         "ends, zeros = skewed.drawn_edges(10**5, 3 * 10**5, np.random.default_rng(0)), np.zeros((10**5, 1));"
+        "ring = np.stack([np.arange(10**5), np.roll(np.arange(10**5), 1)]);"
+        "ends = np.hstack([ends[:, 10**5 :], ring]) if sys.argv[2] == 'lap_pe' else ends;"
         "Registry().load('trick', sys.argv[2])[0]().prepare(one_graph(zeros, ends, zeros, []).graphs); print(0)"
     )
-    for trick in ("rwse", "lap_pe"):
+    for trick in tricks or ("rwse", "lap_pe"):
         start = time.perf_counter()
         megabytes = measured(sys.executable, "-c", f"import sys; sys.path.append(sys.argv[1]); {code}", HERE, trick)[1]
         row(f"`{trick}`", f"{time.perf_counter() - start:.0f}", f"{megabytes * 2**20 / 1e9:.1f}")

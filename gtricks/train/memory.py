@@ -51,7 +51,7 @@ def _kept(module: Any, width: int) -> int:
     parts = list(module.modules()) if module else []
     stages = (stage for part in parts if isinstance(part, Chain) for stage in part.stages())
     products = sum(part.out_features for part in parts if isinstance(part, nn.Linear))
-    return products + width * sum(not stage.linear for stage in stages)
+    return products + width * sum(not stage.linear and stage.other != "skip" for stage in stages)
 
 
 def _step(learner: Learner, recipe: Recipe, batch: Batch) -> int:
@@ -60,7 +60,7 @@ def _step(learner: Learner, recipe: Recipe, batch: Batch) -> int:
     has_edge_state = bool(network.encoder.edges)
     per_edge = backbone.floats_per_edge(has_edge_state) + 2 * width * (not batch.y.is_cpu)
     floats = batch.num_nodes * (network.encoder.width + 2 * width)
-    floats += len(batch.edges) * (_INDEX + 2 * backbone.edge_state_width() * has_edge_state)
+    floats += len(batch.edges) * (_INDEX + 3 * backbone.edge_state_width() * has_edge_state)
     for layer, edges in zip(network.body.layers, batch.hops or [batch.edges] * backbone.layers, strict=True):
         read = edges.num_nodes if backbone.takes_hops else edges.num_sources
         floats += read * _kept(layer.conv, width) + edges.num_nodes * max(width, _kept(layer.node, width))
