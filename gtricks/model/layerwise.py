@@ -14,7 +14,7 @@ from gtricks import ops
 from gtricks.data import Batch
 from gtricks.data.batch import NODE_STATE
 from gtricks.model.layer import wrapped
-from gtricks.ops.recycling import gathered
+from gtricks.ops.recycling import gathered, release_spare_memory
 
 if TYPE_CHECKING:
     from gtricks.model.network import Network
@@ -69,6 +69,7 @@ def layer_by_layer(network: "Network", batch: Batch) -> tuple[Tensor, Tensor]:
     for layer, wrappers in zip(body.layers, body.wrappers, strict=True):
         nodes, edges, carried = _Rows(batch.num_nodes), _Rows(len(batch.edges)), dict[str, _Rows]()
         previous = None  # freed before the next is made
+        release_spare_memory()
         for rows in _blocks(batch, max(width, x.shape[1])):
             sample = around.sample(torch.arange(rows.start, rows.stop), [ops.ALL])
             outer, (hop,) = around.edges_of(sample)

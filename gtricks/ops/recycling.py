@@ -1,6 +1,7 @@
 """Large matrices in memory that has been used before. Faulting fresh pages in costs three times as much as a gather."""
 
 import contextlib
+import ctypes
 import weakref
 from collections import deque
 from typing import Any
@@ -9,8 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gtricks.ops import replay
+
 _WORTH_IT = range(2**20, 2**26)  # floats: malloc reuses smaller blocks itself, and larger ones should not linger
 _spare: deque[Any] = deque(maxlen=2)
+
+
+def release_spare_memory() -> None:
+    """Before a phase that needs all there is."""
+    _spare.clear()
+    replay.spare.clear()
+    with contextlib.suppress(AttributeError, TypeError):  # only glibc has it, and only glibc holds on to so much
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def gathered(x: Tensor, rows: Tensor) -> Tensor:

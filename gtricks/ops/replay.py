@@ -14,7 +14,7 @@ from gtricks.ops.program import THREADS, as_table
 from gtricks.ops.tape import Deferred, Known, Tape, Value
 
 _IN_PLACE = ContextVar("in_place", default=False)
-_spare: list[Tensor] = []  # the last working memory: fresh memory would have to be faulted in at every step
+spare: list[Tensor] = []  # the last working memory: fresh memory would have to be faulted in at every step
 
 
 @contextlib.contextmanager
@@ -29,9 +29,9 @@ def accumulating() -> Iterator[None]:
 
 def _memory(floats: int) -> Tensor:
     with contextlib.suppress(IndexError):
-        if len(spare := _spare.pop()) >= floats:
-            return spare
-        del spare
+        if len(last := spare.pop()) >= floats:
+            return last
+        del last
     with torch.inference_mode(False):
         return torch.empty(floats + floats // 4, dtype=torch.float32, device="cpu")
 
@@ -138,7 +138,7 @@ class Run:
         return fresh
 
     def release(self) -> None:
-        _spare[:] = [self.memory]
+        spare[:] = [self.memory]
         del self.memory, self.objects, self.alive
 
     def __call__(self) -> Any:
