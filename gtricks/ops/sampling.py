@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,7 +31,7 @@ class Neighborhoods:
         self._source, self._target = edges.source.cpu().contiguous(), edges.target.cpu().contiguous()
         self._weight, self.device = None if edges.weight is None else edges.weight.cpu(), edges.source.device
         self.entering = torch.searchsorted(self._target, torch.arange(edges.num_nodes + 1))
-        self._places = torch.full((edges.num_nodes,), -1)
+        self._places = torch.from_numpy(np.full(edges.num_nodes, -1))  # NumPy asks for huge pages
         self._degrees = torch.zeros(2, edges.num_nodes)  # by weight: with a node's own loops, and without
         for low in range(0, len(edges), _EDGES_AT_ONCE):
             source, target = (ends[low : low + _EDGES_AT_ONCE] for ends in (self._source, self._target))

@@ -1,8 +1,31 @@
 """One hop of neighbour sampling, in two passes: the first reads the graph on every thread, the second numbers nodes."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from gtricks.ops.kernels.team import Ints, Kernel, inlined, share
+
+_AHEAD = 32  # nearly every read misses the cache, so each is asked for this many rounds before it is needed
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        function = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(ir.VoidType(), [pointer, *[word] * 3]), "llvm.prefetch.p0"
+        )
+        builder.call(
+            function, [builder.bitcast(address, pointer), word(0), word(3), word(1)]
+        )  # a read of data, to keep
+
+    return types.void(array, types.int64), emit
 
 
 @inlined
@@ -20,6 +43,7 @@ def choose_edges(
     """For each node, as many distinct entering edges as `starts` leaves room for, and their sources."""
     first, last = share(len(nodes), me, size)
     for row in range(first, last):
+        prefetch(entering, nodes[min(row + _AHEAD, last - 1)])
         low, count = starts[row], starts[row + 1] - starts[row]
         base = entering[nodes[row]]
         spare = entering[nodes[row] + 1] - base - count
@@ -33,7 +57,8 @@ def choose_edges(
                     taken |= edges[place] == drawn
                 edge = edge if taken else drawn
             edges[low + step] = edge
-    for place in range(starts[first], starts[last]):  # a loop of its own, so that the cache misses overlap
+    for place in range(starts[first], starts[last]):
+        prefetch(source, edges[min(place + _AHEAD, starts[last] - 1)])
         ends[place] = source[edges[place]]
 
 
@@ -42,6 +67,7 @@ def number_nodes(me: int, size: int, ends: Ints, places: Ints, nodes: Ints, coun
     """Replaces each end by its place in `nodes`, whose `count[0]` entries it extends. `places` is -1 for a new node."""
     known = count[0]
     for index in range(len(ends)):
+        prefetch(places, ends[min(index + _AHEAD, len(ends) - 1)])
         node = ends[index]
         place = places[node]
         new = place < 0
