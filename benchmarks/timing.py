@@ -15,7 +15,7 @@ UNTIL_FIRST_STEPS = [
     sys.executable,
     "-c",
     "import os; from gtricks import cli; from gtricks.cli.display import Display;"
-    "Display.stepped = lambda *_: (print(0, flush=True), os._exit(0)); cli.main()",
+    "Display.stepped = lambda *_: (os.write(1, b'0'), os._exit(0)); cli.main()",
 ]
 
 
