@@ -1,6 +1,7 @@
 """Packed graphs, batches, and what data set plugins are written on."""
 
-from gtricks.data.batch import Batch, Batcher
+from gtricks.data.batch import Batch
+from gtricks.data.batcher import Batcher
 from gtricks.data.dataset import Dataset, Source
 from gtricks.data.download import fetch, fetch_folders
 from gtricks.data.graphs import Graphs
