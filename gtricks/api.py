@@ -98,8 +98,8 @@ class Built:
         self._problem = problem = Problem(recipe)
         problem.check_labels()
         seed, self._split, _ = problem.replicates[0]
+        self._learner = problem.learner(problem.replicates[0]).to(choose_device(device))  # first, as tricks may refuse
         self._feed = problem.feed(self._split, choose_device(device))
-        self._learner = problem.learner(problem.replicates[0]).to(self._feed.device)
         for name in self._learner.updaters:
             raise refusal(name, "it acts in gtricks' own optimizer, and a loop of your own has its own")
         self._learner.fit(lambda: self._feed.training(torch.Generator()))

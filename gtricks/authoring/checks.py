@@ -49,7 +49,11 @@ def effect(bench: Bench, without: Bench) -> bool:
     """It changes no prediction. Return the changed value from `forward`, and see that the defaults do something."""
     if bench.learner().count_batches(10, 10**4) != without.learner().count_batches(10, 10**4):
         return True
-    return not _same(_outcome(bench), _outcome(without))
+    ringed = bench.source.model_copy(update={"triangles": True})
+    return any(
+        not _same(*(_outcome(replace(each, source=source)) for each in (bench, without)))
+        for source in (bench.source, ringed)
+    )
 
 
 def gradients(bench: Bench, without: Bench) -> bool | str:

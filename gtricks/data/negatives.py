@@ -18,7 +18,8 @@ class Negatives:
 
     def __init__(self, graphs: Graphs, edges: Tensor, directed: bool) -> None:
         self._graphs, self._directed = graphs, directed
-        self._known: Tensor = self._keys(edges[edges[:, 0] != edges[:, 1]]).unique()
+        keys = self._keys(edges[edges[:, 0] != edges[:, 1]])
+        self._known: Tensor = torch.cat([keys.new_full((1,), -1), keys]).unique()  # never empty
 
     def _keys(self, pairs: Tensor) -> Tensor:
         return pair_keys(pairs[..., 0], pairs[..., 1], self._graphs.num_nodes, directed=self._directed)

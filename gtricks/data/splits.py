@@ -30,7 +30,7 @@ class Splitting(Options):
     """Of train, val and test. Unless set: 80/10/10 for graphs, 60/20/20 for the nodes of one graph."""
     folds: int | None = Field(default=None, ge=2, le=100)
     """Cross-validation: each fold is the test set once, and a tenth of the rest validates."""
-    split_seed: int = Field(default=0, ge=0, le=10**6)
+    split_seed: int = Field(default=0, ge=0, le=10**6, description="The split never depends on the training seeds.")
 
     @staticmethod
     def check_fractions(fractions: list[float] | None) -> None:
