@@ -67,13 +67,13 @@ def prepared(recipe):
 
 
 def learner_for(recipe, seed=0):
-    return Learner(recipe, recipe.data.shapes(), seed)
+    return Learner(recipe, recipe.shapes(), seed)
 
 
 def trainer_for(recipe, device="cpu", data=None):
-    data, learner = data or prepared(recipe), learner_for(recipe)
-    batcher = Batcher(data.graphs, recipe.data.shapes().level, torch.device(device))
-    feed = Feed(batcher, data, data.splits[0], recipe.data.shapes(), recipe.train)
+    learner, data = learner_for(recipe), data or prepared(recipe)
+    batcher = Batcher(data.graphs, recipe.shapes().level, torch.device(device))
+    feed = Feed(batcher, data, data.splits[0], recipe.shapes(), recipe.train)
     return Trainer(learner, recipe.train, feed, Progress(seed=0, split=0))
 
 

@@ -39,13 +39,13 @@ class Fusable(Block):
         return ops.add(x, x) if batch.num_nodes % 2 else ops.epilogue(x, activation="gelu")
 
 
-def faulty(function, kind=Module, breaks=()):
+def faulty(function, kind=Module, breaks=(), local=False):
     class Faulty(Trick):
         @hookimpl
         def after_slot(self, site):
             return kind(function) if site.rows == "node" else None
 
-    Faulty.breaks = breaks
+    Faulty.breaks, Faulty.local = breaks, local
     return Faulty()
 
 
@@ -71,6 +71,7 @@ FAULTS = {
     "no_edges": (faulty(lambda self, x, batch: x + self.gain * x[batch.edges.source].mean()), "Guard each division"),
     "padding": (faulty(lambda self, x, batch: x - self.gain * x.mean(0), Padded), "batch.mask"),
     "fusion": (faulty(None, Fusable), "ops.each_call"),
+    "locality": (faulty(lambda self, x, batch: x - self.gain * x.mean(0), local=True), "do not set `local`"),
     "resume": (faulty(counting), "register_buffer"),
 }
 

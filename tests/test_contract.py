@@ -14,7 +14,17 @@ from gtricks.testing import assert_sound
 TRICKS, BACKBONES = (
     [each.name for each in registry.installed(group) if each.package == "gtricks"] for group in ("tricks", "backbones")
 )
-SOURCES = {"graph": Toy, "node": Communities}
+
+
+class WithRings(Toy):
+    triangles: bool = True
+
+
+class Unbalanced(Communities):
+    nodes: int = 92
+
+
+SOURCES = {"graph": WithRings, "node": Unbalanced}
 LABEL_TRICKS = {"label_input", "label_reuse", "label_propagation", "correct_and_smooth"}
 SAMPLERS = {"neighbor_sampling", "partition"}
 LINK_TRICKS = {"adamic_adar", "anchor_distance", "common_neighbors", "resource_allocation"}
@@ -73,7 +83,9 @@ def after_two_steps(recipe, data):
 def check(trick, backbone, level, task):
     others = registry.Registry().load("trick", trick)[0].requires
     fanout = ["tricks.neighbor_sampling.batch_size=9"] * (trick == "neighbor_sampling")
-    recipe = toy_recipe(backbone, [trick, *others], ["train.lr=0.05", *fanout], SOURCES[level](task=task))
+    recipe = toy_recipe(
+        backbone, [trick, *others], ["train.lr=0.05", "backbone.activation=gelu", *fanout], SOURCES[level](task=task)
+    )
     if refusal_is_due(trick, backbone, level, task):
         with pytest.raises(InputError, match=f"cannot be used here: .* --without ({'|'.join([trick, *others])})"):
             trainer_for(recipe)
@@ -134,7 +146,9 @@ def stack_for(backbone, level):
     ids=["plain", "bare", "pre_activation", "activation_first"],
 )
 def test_all_tricks_at_once_in_every_arrangement(backbone, level, settings):
-    tricks = set(stack_for(backbone, level)) - ({"jumping_knowledge"} if "head.kind=none" in settings else set())
+    tricks = set(stack_for(backbone, level)) - (
+        {"jumping_knowledge", "ring_counts"} if "head.kind=none" in settings else set()
+    )
     recipe = toy_recipe(backbone, tricks, [*settings, "backbone.layers=3"], SOURCES[level](task="multiclass"))
     after_two_steps(recipe, prepared(recipe))
 

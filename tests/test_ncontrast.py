@@ -72,13 +72,14 @@ def test_an_mlp_computes_only_the_sample_and_each_training_node_once(size):
 
 
 def test_two_hundred_thousand_nodes_train_in_two_gigabytes():
-    pytest.importorskip("resource")
+    if not Path("/proc/self/status").exists():  # getrusage would report the peak of pytest itself, if that is higher
+        pytest.skip("needs /proc")
     script = (
-        "import dataclasses, resource, helpers; from gtricks.recipe import *; from gtricks.train import run;"
+        "import dataclasses, helpers; from gtricks.recipe import *; from gtricks.train import run;"
         "recipe = load_recipe('graph_mlp/cora', Overrides(['train.epochs=2']));"
         "run(dataclasses.replace(recipe, data=helpers.Communities(nodes=200_000, features=64)),"
         "device='cpu', threads=1);"
-        "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     done = subprocess.run(
         [sys.executable, "-c", f"import sys; sys.path.append({str(Path(__file__).parent)!r}); {script}"],
@@ -86,4 +87,4 @@ def test_two_hundred_thousand_nodes_train_in_two_gigabytes():
         text=True,
         check=True,
     )
-    assert int(done.stdout) * (1 if sys.platform == "darwin" else 1024) < 2e9
+    assert int(done.stdout) * 1024 < 2e9

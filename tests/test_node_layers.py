@@ -162,7 +162,7 @@ def test_pre_activation_has_the_published_size():
 
 def test_tuned_recipes_have_the_published_settings():
     rows = csv.DictReader(shared("spec/node_settings.csv").read_text().splitlines())
-    rows = [row for row in rows if row["paper"] == "tunedGNN" and row["batching"] == "full"]
+    rows = [row for row in rows if row["paper"] == "tunedGNN"]
     assert len(rows) == sum(name.startswith("tuned_gnn/") for name in registry.shipped_recipes())
     for row in rows:
         data = row["dataset"].lower().removeprefix("ogbn-").removesuffix("-filtered").replace("-", "_")
@@ -170,15 +170,16 @@ def test_tuned_recipes_have_the_published_settings():
         train, backbone = recipe.train, recipe.backbone
         ours = (
             backbone.layers,
-            backbone.hidden,
+            backbone.hidden // getattr(backbone, "heads", 1),  # The paper states the width of one head.
             recipe.tricks["dropout"].rate,
             train.lr,
             train.weight_decay,
             train.epochs,
         )
         assert ours == tuple(float(row[key]) for key in ("layers", "width", "dropout", "lr", "weight_decay", "epochs"))
-        assert ("residual" in recipe.tricks, recipe.encoder.kind == "linear") == (
-            row["residual"] == "linear",
+        assert ("residual" in recipe.tricks, recipe.encoder.kind != "none") == (
+            row["residual"] != "none",
             row["pre_linear"] == "true",
         )
+        assert bool({"neighbor_sampling", "partition"} & recipe.tricks.keys()) == (row["batching"] != "full")
         assert {"batch_norm", "layer_norm"} & recipe.tricks.keys() == {f"{row['norm']}_norm"} - {"none_norm"}

@@ -63,7 +63,7 @@ def test_the_command_line_has_the_last_word():
     recipe = load_recipe("gcn_plus", Overrides(settings, ["dropout"], ["rwse"], "zinc", 3))
     assert (recipe.train.lr, recipe.train.seeds, recipe.data_name) == (3e-3, [0, 1, 2], "zinc")
     assert (recipe.backbone_name, recipe.backbone.layers, recipe.backbone.epsilon) == ("gin", 6, 1)
-    assert (recipe.tricks["dropout"].rate, recipe.tricks["ffn"].expansion, "rwse" in recipe.tricks) == (0.05, 3, False)
+    assert (recipe.tricks["dropout"].rate, recipe.tricks["ffn"].expansion, "rwse" in recipe.tricks) == (0.03, 3, False)
 
 
 def test_a_file_from_windows_reads_the_same():
