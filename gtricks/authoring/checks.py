@@ -49,10 +49,9 @@ def effect(bench: Bench, without: Bench) -> bool:
     """It changes no prediction. Return the changed value from `forward`, and see that the defaults do something."""
     if bench.learner().count_batches(10, 10**4) != without.learner().count_batches(10, 10**4):
         return True
-    ringed = bench.source.model_copy(update={"triangles": True})
     return any(
-        not _same(*(_outcome(replace(each, source=source)) for each in (bench, without)))
-        for source in (bench.source, ringed)
+        not _same(_outcome(replace(bench, source=source)), _outcome(replace(without, source=source)))
+        for source in (bench.source, bench.source.model_copy(update={"triangles": True}))
     )
 
 
