@@ -30,7 +30,7 @@ def test_intervals_cover_and_false_verdicts_are_rare_where_the_usual_method_fail
     assert 0.935 < covered < 0.975
     assert 0.02 < false < 0.065
     assert usual_covered < 0.92
-    assert usual_false > 0.3
+    assert usual_false == pytest.approx(0.39, abs=0.03)  # two standard errors of 1,000 studies
 
 
 def test_a_large_effect_is_found():
