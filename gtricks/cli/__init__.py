@@ -1,6 +1,7 @@
 """The command line. All printing lives in this package, and each command imports torch only once it runs."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -23,15 +24,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("run")(with_clean_stdout(run_command))
-app.command("predict")(with_clean_stdout(predict_command))
-app.command("ablate")(with_clean_stdout(ablate_command))
-app.command("tune")(with_clean_stdout(tune_command))
-app.command("compare")(with_clean_stdout(compare_command))
-app.command("list")(with_clean_stdout(list_command))
-app.command("show")(with_clean_stdout(show_command))
-app.command("new")(with_clean_stdout(new_command))
-app.command("check")(with_clean_stdout(check_command))
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run_command,
+    "predict": predict_command,
+    "ablate": ablate_command,
+    "tune": tune_command,
+    "compare": compare_command,
+    "list": list_command,
+    "show": show_command,
+    "new": new_command,
+    "check": check_command,
+}
+for name, command in _COMMANDS.items():
+    app.command(name)(with_clean_stdout(command))
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ from gtricks.cli.options import (
     Try,
     With,
     Without,
+    chosen_recipe,
 )
 
 
@@ -48,15 +49,13 @@ def ablate_command(
 ) -> None:
     """Find which tricks help on this data, with an interval and a verdict for each."""
     from gtricks.cli.studies import followed, for_candidates, print_study
-    from gtricks.recipe import Overrides, load_recipe
     from gtricks.study import ablate
     from gtricks.study.report import ablation_report
 
     own, candidates = for_candidates(settings or (), tried or ())
-    changes = Overrides(own, with_tricks or (), without_tricks or (), data, seeds, targets or (), plugins or ())
     with followed() as display:
         result = ablate(
-            load_recipe(recipe, changes),
+            chosen_recipe(recipe, own, with_tricks, without_tricks, data, seeds, targets, plugins),
             out,
             mode=mode,
             try_tricks=candidates,

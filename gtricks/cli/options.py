@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from gtricks.recipe import Recipe
 
 RecipeName = Annotated[str, Argument(help="A TOML file, or a shipped recipe's name such as gatedgcn_plus.")]
 Settings = Annotated[
@@ -35,3 +38,22 @@ Plugins = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE.py", help="A file with a trick that is not packaged yet.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]
+
+
+def chosen_recipe(
+    name: str,
+    settings: list[Any] | None,
+    with_tricks: With,
+    without_tricks: Without,
+    data: Data,
+    seeds: Seeds,
+    targets: Targets,
+    plugins: Plugins,
+) -> "Recipe":
+    """The recipe as these options change it."""
+    from gtricks.recipe import Overrides, load_recipe  # loads torch, which `list` and --help do without
+
+    return load_recipe(
+        name,
+        Overrides(settings or (), with_tricks or (), without_tricks or (), data, seeds, targets or (), plugins or ()),
+    )

@@ -20,6 +20,7 @@ from gtricks.cli.options import (
     Threads,
     With,
     Without,
+    chosen_recipe,
 )
 from gtricks.cli.output import print_json, print_table, say, stdout
 from gtricks.registry import Registry
@@ -48,13 +49,9 @@ def run_command(
 ) -> None:
     """Train a recipe, and print its validation and test scores."""
     from gtricks.cli.display import Display
-    from gtricks.recipe import Overrides, load_recipe
     from gtricks.train import run
 
-    resolved = load_recipe(
-        recipe,
-        Overrides(settings or (), with_tricks or (), without_tricks or (), data, seeds, targets or (), plugins or ()),
-    )
+    resolved = chosen_recipe(recipe, settings, with_tricks, without_tricks, data, seeds, targets, plugins)
     for kind, plugin in Registry(plugins or (), resolved.outside).from_files:
         if plugin.name not in resolved.outside:
             say(

@@ -5,7 +5,7 @@ from typer import Argument
 
 from gtricks import registry
 from gtricks.authoring.cards import card, option_rows
-from gtricks.cli.options import Data, Json, Plugins, Seeds, Settings, Targets, With, Without
+from gtricks.cli.options import Data, Json, Plugins, Seeds, Settings, Targets, With, Without, chosen_recipe
 from gtricks.cli.output import print_json, print_table, stdout
 from gtricks.errors import InputError, suggestion
 
@@ -29,12 +29,7 @@ def show_command(
     kinds = {each: kind for kind in reversed(registry.KINDS) for each in known.names(kind)}
     recipes = registry.shipped_recipes()
     if Path(name).is_file() or name in recipes or Path(name).suffix or "/" in name:
-        from gtricks.recipe import Overrides, load_recipe
-
-        changes = Overrides(
-            settings or (), with_tricks or (), without_tricks or (), data, seeds, targets or (), plugins or ()
-        )
-        _show_recipe(load_recipe(name, changes), as_json)
+        _show_recipe(chosen_recipe(name, settings, with_tricks, without_tricks, data, seeds, targets, plugins), as_json)
         return
     try:
         shown = card(known, kinds.get(name, "backbone"), name)  # a family of backbones may know the name

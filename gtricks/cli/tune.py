@@ -19,6 +19,7 @@ from gtricks.cli.options import (
     Try,
     With,
     Without,
+    chosen_recipe,
 )
 
 
@@ -46,15 +47,13 @@ def tune_command(
 ) -> None:
     """Search tricks, their options, depth, width and learning rate on validation data, and write best.toml."""
     from gtricks.cli.studies import followed, for_candidates, print_study
-    from gtricks.recipe import Overrides, load_recipe
     from gtricks.study import tune
     from gtricks.study.report import tuning_report
 
     own, candidates = for_candidates(settings or (), tried or ())
-    changes = Overrides(own, with_tricks or (), without_tricks or (), data, seeds, targets or (), plugins or ())
     with followed() as display:
         result = tune(
-            load_recipe(recipe, changes),
+            chosen_recipe(recipe, own, with_tricks, without_tricks, data, seeds, targets, plugins),
             out,
             trials=trials,
             minutes=minutes,
