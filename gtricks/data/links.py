@@ -26,7 +26,7 @@ class Links(Options):
     """Unless set: the split column of a graph folder's edges if there is one, else at random."""
     fractions: list[float] | None = Field(default=None, min_length=3, max_length=3)
     """Of the edges, for train, val and test; 85/5/10 unless set."""
-    split_seed: int = Field(default=0, ge=0, le=10**6, description="The split never depends on the training seeds.")
+    split_seed: int = Field(default=0, ge=0, le=10**6)
     """Of the split, and of the pairs that held-out edges are scored against."""
     negatives: int | None = Field(default=None, ge=1, le=10**6)
     """How many other pairs each held-out edge is scored against. Unless set: 1, or 1,000 for each end with MRR."""
