@@ -62,11 +62,8 @@ class Batcher:
         starts = sizes.cumsum(0) - sizes
         shifts = starts - starts[numbers // size * size] - self._firsts[0, ids]
         places = torch.zeros_like(self._sizes[0]).index_copy_(0, ids, numbers)[self._owners(pairs[:, 0])]
-        groups = (
-            (places // size)
-            .argsort(stable=True)
-            .split((places // size).bincount(minlength=-(-len(ids) // size)).tolist())
-        )
+        in_batch = places // size
+        groups = in_batch.argsort(stable=True).split(in_batch.bincount(minlength=-(-len(ids) // size)).tolist())
         unlabelled = torch.empty(int(self._firsts[0, -1]), 0, device=self.device)
         for batch, rows in zip(self.batches(ids, size, unlabelled), groups, strict=True):
             yield batch.replace(pairs=(pairs[rows] + shifts[places[rows], None]).to(self.device)), rows

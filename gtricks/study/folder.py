@@ -41,8 +41,9 @@ class StudyFolder(OutputFolder):
         return self.path / "runs" / fingerprint(recipe)
 
     def add_variant(self, recipe: Recipe) -> Path:
-        write(self.variant(recipe) / "recipe.toml", recipe.toml())
-        return self.variant(recipe)
+        folder = self.variant(recipe)
+        write(folder / "recipe.toml", recipe.toml())
+        return folder
 
     def record(self, recipe: Recipe, replicate: Replicate) -> Record | None:
         path = self.variant(recipe) / f"{replicate.name}.json"
@@ -50,5 +51,6 @@ class StudyFolder(OutputFolder):
 
     def keep(self, recipe: Recipe, replicate: Replicate, record: Record) -> None:
         """In place of the training's checkpoint."""
-        write(self.variant(recipe) / f"{replicate.name}.json", record.model_dump_json())
-        shutil.rmtree(self.variant(recipe) / replicate.name, ignore_errors=True)
+        folder = self.variant(recipe)
+        write(folder / f"{replicate.name}.json", record.model_dump_json())
+        shutil.rmtree(folder / replicate.name, ignore_errors=True)
