@@ -100,13 +100,13 @@ _ROLES = {
 
 
 class Stage(NamedTuple):
-    """One op of a chain: an epilogue of the named parts, or one `linear` or `other` module."""
+    """One op of a chain: an epilogue of the named parts, a `linear` map with or without the skip, or one `other`."""
 
+    linear: str | None = None
     norm: str | None = None
     activation: str | None = None
     dropout: str | None = None
     skip: str | None = None
-    linear: str | None = None
     other: str | None = None
 
 
@@ -124,7 +124,8 @@ def _plan(names: tuple[str, ...], roles: tuple[str, ...]) -> tuple[Stage, ...]:
         if role == "nothing":
             continue
         place = _PARTS.index(role) if role in _PARTS else len(_PARTS)
-        if not reached < place < len(_PARTS):
+        joins_product = role == "skip" and bool(stages) and stages[-1].keys() == {"linear"}
+        if not (joins_product or reached < place < len(_PARTS)):
             stages.append({})
         stages[-1][role], reached = name, place
     return tuple(Stage(**stage) for stage in stages)
@@ -146,9 +147,9 @@ class Chain(Block):
 
     def forward(self, x: Tensor, batch: Batch, skip: Tensor | None = None) -> Tensor:
         modules: Any = self._modules
-        for norm, act, dropout, joins, linear, other in self.stages():
+        for linear, norm, act, dropout, joins, other in self.stages():
             if linear:
-                x = ops.linear(x, modules[linear].weight, modules[linear].bias)
+                x = ops.linear(x, modules[linear].weight, modules[linear].bias, add=skip if joins else None)
             elif other:
                 module = modules[other]
                 x = (

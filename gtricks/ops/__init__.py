@@ -13,6 +13,7 @@ from gtricks.ops.fusion import plain_torch
 from gtricks.ops.layer_norm import layer_norm
 from gtricks.ops.orthogonal import orthogonalized
 from gtricks.ops.pairs import neighbor_counts, shared_neighbors
+from gtricks.ops.precision import Precision, products_in
 from gtricks.ops.random import Drop, derive_key, hashed
 from gtricks.ops.sampling import ALL, Neighborhoods
 from gtricks.ops.similarity import similarity_sums
@@ -27,6 +28,7 @@ __all__ = [
     "Drop",
     "Edges",
     "Neighborhoods",
+    "Precision",
     "add",
     "aggregate",
     "attend",
@@ -44,6 +46,7 @@ __all__ = [
     "neighbor_counts",
     "orthogonalized",
     "plain_torch",
+    "products_in",
     "random_walks",
     "shared_neighbors",
     "similarity_sums",

@@ -11,6 +11,7 @@ from gtricks.ops.aggregation import record_sum
 from gtricks.ops.fusion import primitive
 from gtricks.ops.kernels.matmul import CHUNK, linear_backward, linear_forward
 from gtricks.ops.kernels.rows import add_rows, copy_columns, transpose
+from gtricks.ops.precision import as_factor, rounds_factors
 from gtricks.ops.program import ABSENT, ONE, THREADS, Matrix
 from gtricks.ops.sparse import read_sparse
 from gtricks.ops.tape import Tape
@@ -34,8 +35,8 @@ def _linear(tape: Tape, x: Any, /, weight: Any, bias: Any = None, add: Any = Non
     tape.expect("x", x.matrix, rows, weight.matrix.cols)
     tape.expect("bias", bias.matrix, ONE, outputs)
     tape.expect("add", add.matrix, rows, outputs)
-    out = tape.new(rows, outputs)
-    tape.call(linear_forward, x.matrix, weight.matrix, bias.matrix, add.matrix, out)
+    out, rounded = tape.new(rows, outputs), rounds_factors()
+    tape.call(linear_forward, rounded, x.matrix, weight.matrix, bias.matrix, add.matrix, out)
 
     def backward(grad: Matrix) -> None:
         for_weight, for_bias = weight.grad.shares(), bias.grad.shares()
@@ -44,7 +45,9 @@ def _linear(tape: Tape, x: Any, /, weight: Any, bias: Any = None, add: Any = Non
             if min(outputs, x.matrix.cols) >= _WORTH_GATHERING
             else ABSENT
         )
-        tape.call(linear_backward, grad, x.matrix, weight.matrix, *x.grad.extend(), for_weight, for_bias, space)
+        tape.call(
+            linear_backward, rounded, grad, x.matrix, weight.matrix, *x.grad.extend(), for_weight, for_bias, space
+        )
         weight.grad.add_shares(for_weight)
         bias.grad.add_shares(for_bias)
         add.grad.add(grad)
@@ -55,7 +58,11 @@ def _linear(tape: Tape, x: Any, /, weight: Any, bias: Any = None, add: Any = Non
 @primitive(_linear, unless=lambda x, *_, **__: x.dim() != 2)
 def linear(x: Tensor, /, weight: Tensor, bias: Tensor | None = None, add: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias + add`, for x [rows, in], weight [out, in] and add [rows, out]."""
-    out = F.linear(x, weight, bias)
+    if rounds_factors():
+        out = F.linear(as_factor(x), as_factor(weight)).to(x.dtype)
+        out = out if bias is None else out + bias
+    else:
+        out = F.linear(x, weight, bias)
     return out if add is None else out + add
 
 

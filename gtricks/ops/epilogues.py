@@ -93,6 +93,8 @@ def _epilogue(
     def backward(grad: Matrix) -> None:
         skip.grad.add(grad)
         result, inputs = tape.new(rows, width), x.matrix if norm or activation else ABSENT  # the mask alone needs none
+        if activation == "relu" and norm is None and skip.matrix is ABSENT:
+            inputs = out  # it has the same signs, and the next op keeps it anyway
         tape.call(epilogue_backward, inputs, *how, grad, result, *weight.grad.extend(), *bias.grad.extend())
         x.grad.add(result)
 

@@ -14,6 +14,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import torch
 from torch import Tensor
 
+from gtricks.ops.precision import rounds_factors
 from gtricks.ops.replay import Recording
 from gtricks.ops.tape import OPEN, Tape
 
@@ -58,7 +59,7 @@ class Fused:
     def __call__(self, *args: Any, _mode: Hashable = None, **kwargs: Any) -> Any:
         """`_mode` stands for whatever else decides what the function does."""
         found: dict[int, Any] = {}
-        key = _kind((args, kwargs), found), _mode, torch.is_grad_enabled()
+        key = _kind((args, kwargs), found), _mode, torch.is_grad_enabled(), rounds_factors()
         if (recording := self._recordings.get(key)) is not None:
             objects = [*self.state, *found.values()]
             recording.compute(objects)

@@ -32,8 +32,9 @@ def _memory(floats: int) -> Tensor:
         if len(last := spare.pop()) >= floats:
             return last
         del last
+    memory = np.empty(floats + floats // 4 + 16, np.float32)  # numpy asks the system for huge pages; torch does not
     with torch.inference_mode(False):
-        return torch.empty(floats + floats // 4, dtype=torch.float32, device="cpu")
+        return torch.from_numpy(memory[-memory.ctypes.data // 4 % 16 :])  # from a cache line on
 
 
 def _places(words: Any) -> Ints:

@@ -13,7 +13,7 @@ from gtricks.data import Batch, Shapes
 from gtricks.model import Model, Output, RandomBlock, Sampler, Setup, Share, Updater
 from gtricks.model.randomness import Clock
 from gtricks.model.stack import TrickStack
-from gtricks.ops import derive_key
+from gtricks.ops import derive_key, products_in
 from gtricks.ops.replay import accumulating
 from gtricks.recipe import Recipe
 from gtricks.train.task import Task, within_bounds
@@ -83,6 +83,7 @@ class Learner(nn.Module):
         setup = Setup(shapes, recipe.backbone, stack)
         stack.collect("check", setup=setup)
         self.backbone, self.by_hops, self.predicts_by_hops = recipe.backbone, setup.by_hops, setup.predicts_by_hops
+        self.precision = recipe.train.precision
         self.model = Model(setup, recipe.encoder, recipe.head)
         self.loss = Loss(Task(shapes, recipe.train), setup)
         self.step_wrappers = nn.ModuleDict(stack.collect("wrap_step", setup=setup))
@@ -142,4 +143,5 @@ class Learner(nn.Module):
         step = Step(self._pass, self)
         for wrapper in reversed(list(self.step_wrappers.values())):
             step = Step(functools.partial(wrapper, step), self)
-        return step(batch, 1.0)
+        with products_in(self.precision):
+            return step(batch, 1.0)

@@ -19,6 +19,7 @@ from torch import nn
 from gtricks.data import Batch
 from gtricks.errors import InputError
 from gtricks.model import Chain
+from gtricks.model.chain import Stage
 from gtricks.model.layerwise import FLOATS_IN_A_BLOCK, is_large
 from gtricks.recipe import Recipe, load_trick, with_options
 from gtricks.registry import Registry
@@ -46,12 +47,17 @@ def available(device: torch.device) -> float:
     return min(limit, psutil.virtual_memory().available)
 
 
+def _keeps_its_own(stage: Stage) -> bool:
+    """A lone activation is kept in place of the product before it."""
+    return not stage.linear and stage.other != "skip" and stage != Stage(activation=stage.activation)
+
+
 def _kept(module: Any, width: int) -> int:
     """Floats for each row."""
     parts = list(module.modules()) if module else []
     stages = (stage for part in parts if isinstance(part, Chain) for stage in part.stages())
     products = sum(part.out_features for part in parts if isinstance(part, nn.Linear))
-    return products + width * sum(not stage.linear and stage.other != "skip" for stage in stages)
+    return products + width * sum(_keeps_its_own(stage) for stage in stages)
 
 
 def _step(learner: Learner, recipe: Recipe, batch: Batch) -> int:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 
+from gtricks.ops import products_in
 from gtricks.recipe import Training
 from gtricks.train.learner import Learner
 
@@ -89,6 +90,7 @@ class FlatOptimizer:
         else:
             common |= {"beta1": 0.9, "beta2": 0.999, "decoupled_weight_decay": train.optimizer == "adamw"}
             adam(weights, grads, mean, square, [], step, fused=True, amsgrad=False, **common)
-        for updater in self._updaters:
-            updater(rate, train.weight_decay)
+        with products_in(train.precision):
+            for updater in self._updaters:
+                updater(rate, train.weight_decay)
         self.grads.zero_()

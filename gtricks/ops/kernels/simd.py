@@ -23,7 +23,7 @@ Vector = Any  # these two exist only inside compiled code
 Columns = Any
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-_AVX512, _AVX = "+avx512f" in _FEATURES, "+avx" in _FEATURES
+_AVX512, _AVX, _BFLOAT16 = (f"+{name}" in _FEATURES for name in ("avx512f", "avx", "avx512bf16"))
 LANES = 16 if _AVX512 else 8 if _AVX else 4
 WIDE = 4 * LANES
 REGISTERS = 16 if _AVX and not _AVX512 else 32
@@ -117,6 +117,34 @@ def where_positive(builder: Any, test: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_unordered(">", test, _FLOATS(None)), a, b)
 
 
+def _all(value: int) -> Any:
+    return _INTS([value] * LANES)
+
+
+@_lanewise(2)
+def paired(builder: Any, low: Any, high: Any) -> Any:
+    """Both rounded to the nearest bfloat16, ties to even, and stored in the two halves of one float32's bits."""
+
+    def rounded(x: Any) -> Any:
+        bits = builder.bitcast(x, _INTS)
+        return builder.add(builder.add(bits, _all(0x7FFF)), builder.and_(builder.lshr(bits, _all(16)), _all(1)))
+
+    both = builder.or_(builder.lshr(rounded(low), _all(16)), builder.and_(rounded(high), _all(-0x10000)))
+    return builder.bitcast(both, _FLOATS)
+
+
+@_lanewise(3)
+def add_pair_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    """`total + a.low * b.low + a.high * b.high`, for `paired` values."""
+    a, b = builder.bitcast(a, _INTS), builder.bitcast(b, _INTS)
+    if _BFLOAT16:  # llvmlite has no bfloat type, and LLVM upgrades this older signature
+        return call_external(builder, "llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, total, a, b)
+    for half in (lambda x: builder.and_(x, _all(-0x10000)), lambda x: builder.shl(x, _all(16))):
+        product = builder.fmul(*(builder.bitcast(half(x), _FLOATS) for x in (a, b)), flags=["contract"])
+        total = builder.fadd(total, product, flags=["contract"])
+    return total
+
+
 @_lanewise(1)
 def sqrt(builder: Any, x: Any) -> Any:
     return call_external(builder, f"llvm.sqrt.v{LANES}f32", _FLOATS, x)
@@ -138,9 +166,7 @@ def exp(builder: Any, x: Any) -> Any:
     rest, series = builder.fsub(x, builder.fsub(rounded, magic)), constant(1.5403530e-4)
     for term in (1.3333558e-3, 9.6181291e-3, 5.5504109e-2, 2.4022651e-1, 6.9314718e-1, 1.0):  # ln(2) ** k / k!
         series = builder.fadd(builder.fmul(series, rest, flags=["contract"]), constant(term), flags=["contract"])
-    return builder.fmul(
-        series, builder.bitcast(builder.shl(builder.bitcast(rounded, _INTS), _INTS([23] * LANES)), _FLOATS)
-    )
+    return builder.fmul(series, builder.bitcast(builder.shl(builder.bitcast(rounded, _INTS), _all(23)), _FLOATS))
 
 
 @intrinsic(prefer_literal=True)
@@ -339,8 +365,8 @@ def hashed(_: Any, key: Any, offset: Any, cols: Any) -> Any:
         for register in range(cols.count):
             state = builder.add(first, _lane_numbers(register))
             for part, (factor, shift) in zip(keys, HASH_ROUNDS, strict=True):
-                state = builder.mul(builder.xor(state, part), _INTS([factor] * LANES))
-                folded = builder.lshr(state, _INTS([shift] * LANES))
+                state = builder.mul(builder.xor(state, part), _all(factor))
+                folded = builder.lshr(state, _all(shift))
                 state = builder.xor(state, folded)
             results.append(builder.sitofp(folded, _FLOATS))
         return cgutils.pack_array(builder, results)

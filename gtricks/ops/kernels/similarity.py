@@ -50,7 +50,7 @@ def similarity_forward(
         if min(turn, 2 * size - 1 - turn) != me:
             continue
         right = min(left + WIDE, count)
-        product(unit[:right], unit[left:right].T, pairs[:right, left:right], pairs[:0], pairs[:0])
+        product(unit[:right], unit[left:right].T, pairs[:right, left:right], pairs[:0], pairs[:0], False)
         for top in range(0, right, LANES):
             for row in range(top, min(top + LANES, right)):
                 store(pairs, row, columns(left, right, WIDE), exp(load(pairs, row, columns(left, right, WIDE))))
@@ -104,7 +104,7 @@ def similarity_backward(
         for start in range(0, count, LANES):
             cols = columns(start, count, LANES)
             store(pairs, row, cols, load(pairs, row, cols) * load(mine, 1, cols))
-    product(pairs[first:last], unit, grad_z[first:last], pairs[:0], pairs[:0])
+    product(pairs[first:last], unit, grad_z[first:last], pairs[:0], pairs[:0], False)
     for row in range(first, last):
         factor = np.float32(np.sqrt(sharpness) / max(np.sqrt(dot(z, row, z, row, 0, width)), SMALLEST_NORM))
         along = np.float32(dot(grad_z, row, unit, row, 0, width) / sharpness)
