@@ -102,7 +102,7 @@ class Built:
         self._feed = problem.feed(self._split, choose_device(device))
         for name in self._learner.updaters:
             raise refusal(name, "it acts in gtricks' own optimizer, and a loop of your own has its own")
-        self._learner.fit(lambda: self._feed.training(torch.Generator()))
+        self._learner.fit(self._feed.unshared)
         self._generator = torch.Generator().manual_seed(seed)
         self.model: Model = self._learner.model
         self.loss: Loss = self._learner.loss

@@ -60,7 +60,9 @@ def test_each_node_is_in_exactly_one_share(setting):
     "recipe",
     [
         # 33 graphs with unknown labels among them, so that the counts differ and the last batch has one graph.
-        toy_recipe(tricks=["ffn", "edge_features"], settings=["train.clip=0"], data=Toy(task="multilabel")),
+        toy_recipe(
+            tricks=["ffn", "edge_features", "standardize"], settings=["train.clip=0"], data=Toy(task="multilabel")
+        ),
         toy_recipe(
             "sage",
             ["neighbor_sampling"],

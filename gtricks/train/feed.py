@@ -1,5 +1,6 @@
 """One split of a data set, as batches to train on and scores to report. Held-out labels never leave this file."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -58,6 +59,12 @@ class Feed:
 
     def _part(self, name: str) -> Part:
         return self._parts[name]
+
+    def unshared(self) -> Iterator[Batch]:
+        """The training batches of all processes, so that each fits the same statistics."""
+        whole = copy.copy(self)
+        whole.share = Share()
+        return whole.training(torch.Generator())
 
     def focus(self, learner: Learner) -> None:
         """On one graph, train and validate on only what the rows in question depend on, where that is exact."""

@@ -47,7 +47,7 @@ class Trainer:
     ) -> None:
         self.learner, self.train, self.feed, self.progress = learner.to(feed.device), train, feed, progress
         self.optimizer = FlatOptimizer(learner, train)
-        learner.fit(lambda: feed.training(torch.Generator()))
+        learner.fit(feed.unshared)
         feed.focus(learner)
         self.padded = pads(learner, train, feed.device)
         self.steps_per_epoch = learner.count_batches(len(feed), feed.labelled)
