@@ -33,6 +33,7 @@ LINK_TRICKS = {"adamic_adar", "anchor_distance", "common_neighbors", "resource_a
 def refusal_is_due(trick, backbone, level, task):
     return (
         (trick in LABEL_TRICKS | SAMPLERS and level == "graph")
+        or (trick == "subtree_rarity" and level == "node")
         or (trick in {"loge", "robust_loss", "correct_and_smooth", "class_weights"} and task == "regression")
         or (trick in {"label_input", "label_reuse", "drop_edge", "self_loops", "edge_features"} and backbone == "mlp")
         or (trick, backbone) in {("edge_features", "sage"), ("self_loops", "gcn"), ("self_loops", "gat")}
@@ -147,7 +148,7 @@ def stack_for(backbone, level):
 )
 def test_all_tricks_at_once_in_every_arrangement(backbone, level, settings):
     tricks = set(stack_for(backbone, level)) - (
-        {"jumping_knowledge", "ring_counts"} if "head.kind=none" in settings else set()
+        {"jumping_knowledge", "ring_counts", "subtree_rarity"} if "head.kind=none" in settings else set()
     )
     recipe = toy_recipe(backbone, tricks, [*settings, "backbone.layers=3"], SOURCES[level](task="multiclass"))
     after_two_steps(recipe, prepared(recipe))

@@ -240,6 +240,6 @@ def test_ring_counts_are_networkxs(seed, monkeypatch):
     assert ours.edge["ring_counts"].exp2().numpy() - 1 == pytest.approx(
         (edges + edges.swapaxes(0, 1))[tuple(ours.edge_index)], abs=1e-4
     )
-    monkeypatch.setattr(ring_counts, "MOST_STEPS", 0)
+    monkeypatch.setattr("gtricks.ops.cycles.MOST_STEPS", 0)
     with pytest.raises(InputError, match="too dense"):
         ring_counts.RingCounts().prepare(packed(nx.complete_graph(12)))

@@ -8,8 +8,6 @@ from gtricks.data import Batch, Graphs
 from gtricks.hooks import Choices, Refusal, Trick, hookimpl
 from gtricks.model import Block, Encoding, Setup
 
-MOST_STEPS, STEPS_FOR_AN_EDGE = 10**9, 10**3  # of the search: some seconds, and more for a large data set
-
 
 class RingCounts(Trick):
     """Tells each node and edge how many rings of each size it lies in, which message passing alone cannot find out.
@@ -35,7 +33,7 @@ class RingCounts(Trick):
     @hookimpl
     def prepare(self, graphs: Graphs) -> Graphs:
         edges = graphs.edges
-        counts = ops.cycle_counts(edges, self.longest, MOST_STEPS + STEPS_FOR_AN_EDGE * len(edges))
+        counts = ops.cycle_counts(edges, self.longest)
         if counts is None:
             raise Refusal(f"these graphs are too dense to find their rings of up to {self.longest}; lower its longest")
         through = edges.total(counts) / 2  # a ring is walked both ways
