@@ -7,7 +7,7 @@ later calls only put new addresses and row counts into the recording.
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -25,25 +25,33 @@ _KERNELS_ON = ContextVar("kernels", default=True)
 _MOST_RECORDINGS = 64
 
 
-def _kind(thing: Any, found: dict[int, Any]) -> Hashable:
-    """All about an argument that a recording depends on. What may change from call to call is put in `found`."""
-    if isinstance(thing, Tensor):
-        found.setdefault(id(thing), thing)
-        return (
-            list(found).index(id(thing)),
-            thing.shape if thing.requires_grad and thing.is_leaf else thing.shape[1:],
-            thing.requires_grad,
-        )
-    if hasattr(thing, "words"):
-        found.setdefault(id(thing), thing)
-        return list(found).index(id(thing)), id(type(thing))
-    if isinstance(thing, tuple | list):
-        return tuple([_kind(part, found) for part in thing])
-    if dataclasses.is_dataclass(thing):
-        thing = vars(thing)
-    if isinstance(thing, dict):
-        return tuple([(name, _kind(part, found)) for name, part in thing.items()])
-    return cast(Hashable, thing)
+@functools.cache
+def _sort(kind: type) -> str:
+    if issubclass(kind, Tensor) or hasattr(kind, "words"):
+        return "tensor" if issubclass(kind, Tensor) else "changing"
+    if issubclass(kind, tuple | list | dict):
+        return "dict" if issubclass(kind, dict) else "sequence"
+    return "record" if dataclasses.is_dataclass(kind) else "constant"
+
+
+def _key(things: Iterable[Any], found: dict[int, tuple[int, Any]]) -> Hashable:
+    """All about the arguments that a recording depends on. What may change from call to call is put in `found`."""
+    key = []
+    for thing in things:
+        sort = _sort(type(thing))  # type: ignore[arg-type]
+        if sort == "constant":
+            key.append(thing)
+        elif sort == "tensor":
+            place, learned = found.setdefault(id(thing), (len(found), thing))[0], thing.requires_grad
+            key.append((place, tuple(thing.shape)[not (learned and thing.is_leaf) :], learned))
+        elif sort == "changing":
+            key.append((found.setdefault(id(thing), (len(found), thing))[0], type(thing)))
+        elif sort == "sequence":
+            key.append(_key(thing, found))
+        else:
+            named = thing if sort == "dict" else vars(thing)
+            key.append((*named, _key(named.values(), found)) if named else ())
+    return tuple(key)
 
 
 class Fused:
@@ -58,14 +66,15 @@ class Fused:
 
     def __call__(self, *args: Any, _mode: Hashable = None, **kwargs: Any) -> Any:
         """`_mode` stands for whatever else decides what the function does."""
-        found: dict[int, Any] = {}
-        key = _kind((args, kwargs), found), _mode, torch.is_grad_enabled(), rounds_factors()
+        found: dict[int, tuple[int, Any]] = {}
+        key = _key((args, kwargs), found), _mode, torch.is_grad_enabled(), rounds_factors()
+        given = [thing for _, thing in found.values()]
         if (recording := self._recordings.get(key)) is not None:
-            objects = [*self.state, *found.values()]
+            objects = [*self.state, *given]
             recording.compute(objects)
             if (run := recording.bind(objects)) is not None:
                 return run()
-        tape = Tape([*self.state, *found.values()], len(self.state))
+        tape = Tape([*self.state, *given], len(self.state))
         token = OPEN.set(tape)
         try:
             returned = self.function(*args, **kwargs)
