@@ -1,3 +1,4 @@
+import functools
 from typing import Any
 
 import numpy as np
@@ -5,6 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from gtricks import ops
 from gtricks.data import ATOM_INPUTS, BOND_INPUTS, Batch, Graphs, molecules_of
 from gtricks.hooks import Choices, Refusal, Trick, hookimpl
 from gtricks.model import BatchNorm, Block, Chain, Dropout, Setup, Site
@@ -85,7 +87,7 @@ class Fingerprints(Trick):
 
 
 class Chemistry(Block):
-    handles_padding = True
+    fusable = handles_padding = True
 
     def __init__(self, options: Fingerprints, width: int) -> None:
         super().__init__()
@@ -96,4 +98,5 @@ class Chemistry(Block):
             self.maps["descriptors"] = Chain(norm=BatchNorm(count, "graph"), linear=nn.Linear(count, width))
 
     def forward(self, batch: Batch) -> Tensor:
-        return torch.stack([chain(batch.graph[name].float(), batch) for name, chain in self.maps.items()]).sum(0)
+        parts = (chain(ops.each_call(Tensor.float, batch.graph[name]), batch) for name, chain in self.maps.items())
+        return functools.reduce(ops.add, parts)
