@@ -155,6 +155,24 @@ def test_changing_an_input_before_backward_is_an_error(changed):
         total.backward()
 
 
+def test_a_result_may_be_changed_in_place():
+    x = torch.tensor([[-1.0, 2.0]], requires_grad=True)
+    ops.epilogue(x, activation="relu").sub_(5).sum().backward()
+    assert x.grad.tolist() == [[0, 1]]
+
+
+@given(seeds, rows, widths, st.sampled_from([0, 0.5]), threads)
+def test_a_relu_between_two_products(seed, count, width, rate, team):
+    torch.manual_seed(seed)
+
+    def function(x, weight):
+        return ops.linear(ops.epilogue(x, activation="relu", drop=ops.Drop(rate, seed)), weight, add=x)
+
+    fused = Fused(function)
+    inputs = torch.randn(count, width), torch.randn(width, width)
+    agree(lambda x, weight: (fused if x.dtype is torch.float32 else function)(x, weight), *inputs, team=team)
+
+
 def test_learned_edge_weights_get_gradients():
     edges, x, weight = random_edges(5, 9), torch.randn(5, 3), torch.ones(9, requires_grad=True)
     ops.aggregate(x, edges.weighted(weight)).sum().backward()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gtricks.data import ATOM_INPUTS, BOND_INPUTS, Batch, Batcher, Dataset, Graphs, Inputs, Shapes, Source, Split
 from gtricks.data.layout import Level, TaskKind
-from gtricks.data.links import Links, link_shapes
+from gtricks.data.links import Links
 from gtricks.hooks import Trick
 from gtricks.model import Backbone, Encoder, Head
 from gtricks.model.stack import TrickStack
@@ -118,7 +118,9 @@ class Bench:
 
     @cached_property
     def shapes(self) -> Shapes:
-        return link_shapes(self.source.shapes()) if self.links else self.source.shapes()
+        shapes = self.recipe.shapes()
+        assert shapes is not None
+        return shapes
 
     @cached_property
     def raw(self) -> Dataset:

@@ -142,7 +142,7 @@ class Chain(Block):
             if module is not None:
                 self.add_module(name, module)
 
-    def __call__(self, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         return super().__call__(x, *args, **kwargs) if self._modules or is_watched(self) else x
 
     def stages(self) -> tuple[Stage, ...]:

@@ -93,8 +93,8 @@ def _epilogue(
     def backward(grad: Matrix) -> None:
         skip.grad.add(grad)
         result, inputs = tape.new(rows, width), x.matrix if norm or activation else ABSENT  # the mask alone needs none
-        if activation == "relu" and norm is None and skip.matrix is ABSENT:
-            inputs = out  # it has the same signs, and the next op keeps it anyway
+        if activation == "relu" and norm is None and skip.matrix is ABSENT and out.address in tape.temporaries:
+            inputs = out  # it has the same signs, the next op keeps it anyway, and no caller can change it
         tape.call(epilogue_backward, inputs, *how, grad, result, *weight.grad.extend(), *bias.grad.extend())
         x.grad.add(result)
 

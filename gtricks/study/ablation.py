@@ -81,6 +81,7 @@ class _Plan:
     def __init__(self, study: Study, variants: Variants, mode: Mode, kept: Stack, match_parameters: bool) -> None:
         self.study, self.variants, problem = study, variants, study.problem
         size = count_parameters(problem, problem.recipe)
+        self.sizes: dict[Stack, int] = {}
         requires = {name: trick.requires for name, trick in variants.tricks.items()}
         design = Design(frozenset(problem.recipe.tricks), kept, requires, lambda stack: not self._fault(stack))
         self.reference, self.effects, self.pairs = (
@@ -92,13 +93,15 @@ class _Plan:
         for stack in [self.reference, *(stack for each in [*self.effects, *self.pairs] for stack in each.weights)]:
             if stack not in self.recipes:
                 self._check(stack)
-                recipe = variants.make(stack)
-                self.recipes[stack] = resized(problem, recipe, size) if match_parameters else recipe
-        self.sizes = {stack: count_parameters(problem, recipe) for stack, recipe in self.recipes.items()}
+                self.recipes[stack] = recipe = variants.make(stack)
+                if match_parameters:
+                    self.recipes[stack] = recipe = resized(problem, recipe, size)
+                    self.sizes[stack] = count_parameters(problem, recipe)
 
     def _fault(self, stack: Stack) -> InputError | None:
         try:
-            count_parameters(self.study.problem, self.variants.make(stack))
+            if stack not in self.sizes:
+                self.sizes[stack] = count_parameters(self.study.problem, self.variants.make(stack))
         except InputError as error:
             return error
         return None

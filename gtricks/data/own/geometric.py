@@ -189,14 +189,7 @@ def _dataset(given: list[Any], options: PythonData) -> Dataset:
     targets = read_targets(frame_table(frame, "the data", first=0), range(y.shape[1]), options.task, censored=False)
     splits, split_notes = divide_graphs(options, targets, graphs, level, masks_of(given, level))
     shapes = targets.shapes(level, *ready_inputs(graphs), weighted="weight" in graphs.edge)
-    layout = Layout(
-        source="python",
-        given=shapes,
-        targets=targets.targets,
-        columns=tuple(columns),
-        standardize=True,
-        cross_validated=bool(options.folds),
-    )
+    layout = targets.layout("python", shapes, columns, options.folds)
     notes = [
         ("read", f"{len(graphs):,} graphs with {graphs.num_nodes:,} nodes and {len(graphs.edges):,} directed edges"),
         ("target", targets.describe()),

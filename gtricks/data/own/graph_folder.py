@@ -4,7 +4,7 @@ import torch
 
 from gtricks.data.dataset import Dataset, Note
 from gtricks.data.graphs import Graphs
-from gtricks.data.layout import Column, Inputs, Layout, Level, Rows
+from gtricks.data.layout import Column, Inputs, Level, Rows
 from gtricks.data.own import features
 from gtricks.data.own.dividing import Parts, divide_graphs, read_parts
 from gtricks.data.own.folder_structure import Folder
@@ -150,14 +150,7 @@ def read_graph_folder(options: OwnData) -> Dataset:
         *(("left out", f"{folder.tables['graph'].place(row)}: the graph has no nodes") for row in empty.tolist()),
     ]
     shapes = targets.shapes(level, Inputs(values=wide), Inputs(), weighted="weight" in graphs.edge)
-    layout = Layout(
-        source="graphs",
-        given=shapes,
-        targets=targets.targets,
-        columns=tuple(columns),
-        standardize=True,
-        cross_validated=bool(options.folds),
-    )
+    layout = targets.layout("graphs", shapes, columns, options.folds)
     return Dataset(
         graphs, targets.y, splits, notes, layout, targets.bounds, {name: each.to_list() for name, each in keys.items()}
     )

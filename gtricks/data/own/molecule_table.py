@@ -11,7 +11,6 @@ from rdkit import Chem, rdBase
 
 from gtricks.data.dataset import Dataset, Note
 from gtricks.data.graphs import Graphs
-from gtricks.data.layout import Layout
 from gtricks.data.molecules import (
     ATOM_INPUTS,
     BOND_INPUTS,
@@ -189,13 +188,6 @@ def read_molecule_table(options: OwnData) -> Dataset:
         ),
     ]
     shapes = targets.shapes("graph", ATOM_INPUTS, BOND_INPUTS)
-    layout = Layout(
-        source="molecules",
-        given=shapes,
-        targets=targets.targets,
-        columns=tuple(columns),
-        standardize=True,
-        cross_validated=bool(options.folds),
-    )
+    layout = targets.layout("molecules", shapes, columns, options.folds)
     keys = {table.unit: table.lines.to_list(), "smiles": table.text(smiles).to_list()}
     return Dataset(replace(graphs, graph=fields), targets.y, splits, notes, layout, targets.bounds, keys)

@@ -1,14 +1,14 @@
 """Target columns, and the task that they imply."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 import torch
 from torch import Tensor
 
-from gtricks.data.layout import MOST_WHOLE_CLASSES, Inputs, Level, Shapes, Target, TaskKind
+from gtricks.data.layout import MOST_WHOLE_CLASSES, Column, Inputs, Layout, Level, Shapes, Target, TaskKind
 from gtricks.data.own import cells
 from gtricks.data.own.features import some
 from gtricks.data.own.table import Table, plain
@@ -27,6 +27,22 @@ class Targets(NamedTuple):
     def shapes(self, level: Level, node: Inputs, edge: Inputs, *, weighted: bool = False) -> Shapes:
         outputs = len(self.targets[0].classes) if self.task == "multiclass" else len(self.targets)
         return Shapes(level=level, task=self.task, outputs=outputs, node=node, edge=edge, weighted=weighted)
+
+    def layout(
+        self,
+        source: Literal["molecules", "graphs", "python"],
+        given: Shapes,
+        columns: Sequence[Column],
+        folds: int | None,
+    ) -> Layout:
+        return Layout(
+            source=source,
+            given=given,
+            targets=self.targets,
+            columns=tuple(columns),
+            standardize=True,
+            cross_validated=bool(folds),
+        )
 
     def describe(self) -> str:
         names, classes = some([target.name for target in self.targets]), self.targets[0].classes

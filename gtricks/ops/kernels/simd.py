@@ -139,8 +139,8 @@ def add_pair_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
     a, b = builder.bitcast(a, _INTS), builder.bitcast(b, _INTS)
     if _BFLOAT16:  # llvmlite has no bfloat type, and LLVM upgrades this older signature
         return call_external(builder, "llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, total, a, b)
-    for half in (lambda x: builder.and_(x, _all(-0x10000)), lambda x: builder.shl(x, _all(16))):
-        product = builder.fmul(*(builder.bitcast(half(x), _FLOATS) for x in (a, b)), flags=["contract"])
+    for take, by in ((builder.and_, -0x10000), (builder.shl, 16)):  # the high halves, then the low
+        product = builder.fmul(*(builder.bitcast(take(x, _all(by)), _FLOATS) for x in (a, b)), flags=["contract"])
         total = builder.fadd(total, product, flags=["contract"])
     return total
 

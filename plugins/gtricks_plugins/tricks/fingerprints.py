@@ -98,5 +98,7 @@ class Chemistry(Block):
             self.maps["descriptors"] = Chain(norm=BatchNorm(count, "graph"), linear=nn.Linear(count, width))
 
     def forward(self, batch: Batch) -> Tensor:
-        parts = (chain(ops.each_call(Tensor.float, batch.graph[name]), batch) for name, chain in self.maps.items())
+        parts: list[Tensor] = [
+            chain(ops.each_call(Tensor.float, batch.graph[name]), batch) for name, chain in self.maps.items()
+        ]
         return functools.reduce(ops.add, parts)
