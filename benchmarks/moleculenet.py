@@ -52,7 +52,7 @@ def score(y, predictions, regression):
     return np.mean([metric(truth, guess) for truth, guess in known if len(set(truth)) > 1])
 
 
-def forest(table, targets, regression):
+def forest(table, targets, regression, seed):
     """100 trees on Morgan counts of radius 2."""
     fingerprint = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=2048).GetCountFingerprintAsNumPy
     with rdBase.BlockLogs():
@@ -60,16 +60,17 @@ def forest(table, targets, regression):
     train, test, columns = (table["split"] == "train").to_numpy(), (table["split"] == "test").to_numpy(), []
     for y in table.select(targets).to_numpy().T:
         model = (
-            RandomForestRegressor(max_features=0.3, random_state=0)
+            RandomForestRegressor(max_features=0.3, random_state=seed)
             if regression
-            else RandomForestClassifier(random_state=0)
+            else RandomForestClassifier(random_state=seed)
         )
         model.fit(x[train & ~np.isnan(y)], y[train & ~np.isnan(y)])
         columns.append(model.predict(x[test]) if regression else model.predict_proba(x[test])[:, 1])
     return np.stack(columns, axis=1)
 
 
-def compare(name, folder, chemprop, scratch):
+def compare(name, folder, chemprop, seed, scratch):
+    """The run's result, and each model's test score and seconds."""
     file, pattern = SETS[name]
     labels = pl.read_csv(folder / file, infer_schema_length=None).select(pl.col(pattern).cast(pl.Float64))
     targets, run = labels.columns, scratch / "gtricks"
@@ -81,8 +82,8 @@ def compare(name, folder, chemprop, scratch):
         "--data",
         folder / file,
         *options,
-        "--device",
-        "cpu",
+        "--device=cpu",
+        f"--set=train.seeds=[{seed}]",
         "--out",
         run,
     )
@@ -92,12 +93,12 @@ def compare(name, folder, chemprop, scratch):
     y = table.filter(split="test").select(targets).to_numpy()
 
     start = time.process_time()
-    trees = score(y, forest(table, targets, regression), regression), time.process_time() - start
+    trees = score(y, forest(table, targets, regression, seed), regression), time.process_time() - start
 
     table.write_csv(scratch / "table.csv")
     task, metric = ("regression", "mae") if regression else ("classification", "roc")
     flags = f"-s smiles --splits-column split -t {task} --metrics {metric} --tracking-metric {metric}"
-    flags += " --pytorch-seed 0 --accelerator cpu"
+    flags += f" --pytorch-seed {seed} --accelerator cpu"
     theirs = processor_seconds(
         chemprop,
         "train",
@@ -111,15 +112,12 @@ def compare(name, folder, chemprop, scratch):
     )
     predictions = pl.read_csv(scratch / "chemprop" / "model_0" / "test_predictions.csv").select(targets).to_numpy()
 
-    cells = [(result["test"]["mean"], ours), trees, (score(y, predictions, regression), theirs)]
-    constant = f"{result['trivial']['test']['mean']:.3f}"
-    row(
-        name,
-        result["metric"],
-        len(y),
-        constant,
-        *(f"{value:.3f} in {seconds:.0f} s" for value, seconds in cells),
-    )
+    return result, [(result["test"]["mean"], ours), trees, (score(y, predictions, regression), theirs)]
+
+
+def cell(runs):
+    scores, seconds = np.transpose(runs)
+    return f"{scores.mean():.3f}{f' ± {scores.std(ddof=1):.3f}' if len(runs) > 1 else ''} in {seconds.mean():.0f} s"
 
 
 def main():
@@ -127,11 +125,17 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help=", ".join(SETS))
     parser.add_argument("--chemprop", default="chemprop")
+    parser.add_argument("--seeds", type=int, default=1)
     args = parser.parse_args()
-    heading("Data", "Metric", "Test rows", "A constant", "`fast`", "Random forest", "chemprop")
+    heading("Data", "Metric", "Test rows", "Seeds", "A constant", "`fast`", "Random forest", "chemprop")
     for name in args.names or SETS:
-        with tempfile.TemporaryDirectory() as scratch:
-            compare(name, args.folder, args.chemprop, Path(scratch))
+        runs = []
+        for seed in range(args.seeds):
+            with tempfile.TemporaryDirectory() as scratch:
+                result, models = compare(name, args.folder, args.chemprop, seed, Path(scratch))
+            runs.append(models)
+        constant = f"{result['trivial']['test']['mean']:.3f}"
+        row(name, result["metric"], result["sizes"]["test"], args.seeds, constant, *map(cell, zip(*runs, strict=True)))
 
 
 if __name__ == "__main__":

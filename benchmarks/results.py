@@ -16,7 +16,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+from timing import DOCS, GTRICKS, markdown, rewrite_table
 
 # Recipe: seeds, and the published test mean and deviation in percent.
 NODES = {
@@ -39,6 +39,7 @@ LABEL_TRICKS = {
     "gcn": [[], ["label_input"], ["label_input", "label_reuse"], ["correct_and_smooth"]],
     "mlp": [[], ["correct_and_smooth"]],
 }
+PRECISION = {"fast/zinc": 3, "bag_of_tricks/cora_gcn": 10}  # recipe: seeds
 SIX = ("batch_norm", "dropout", "edge_features", "ffn", "residual", "rwse")
 MOLECULES = {
     "`gatedgcn_plus` on `nci`": "gatedgcn_plus --seeds 5",
@@ -135,8 +136,28 @@ def links(train):
     yield from ((name, *both(run, 1)) for name, run in runs.items())
 
 
+def precision(train):
+    runs = {
+        name: [train(f"{name} --seeds {seeds} --set train.precision={kind}") for kind in ("float32", "bfloat16")]
+        for name, seeds in PRECISION.items()
+    }
+    yield "Recipe", "Metric", "Seeds", "Test, float32", "Test, bfloat16", "Change, seed by seed"
+    for name, (exact, rounded) in runs.items():
+        changes = [b["test"] - a["test"] for a, b in zip(exact["seeds"], rounded["seeds"], strict=True)]
+        scores = (f"{run['test']['mean']:.4f} ± {run['test']['std']:.4f}" for run in (exact, rounded))
+        yield (
+            f"`{name}`",
+            exact["metric"],
+            len(changes),
+            *scores,
+            f"{statistics.fmean(changes):+.4f} ± {statistics.stdev(changes):.4f}",
+        )
+
+
 def main():
-    tables = {table.__name__: table for table in (nodes, labels, molecules, graphs, cluster, transformer, links)}
+    tables = {
+        table.__name__: table for table in (nodes, labels, molecules, graphs, cluster, transformer, links, precision)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tables", nargs="*", help=", ".join(tables))
     parser.add_argument("--runs", type=Path, default=Path("runs/results"))
@@ -147,19 +168,7 @@ def main():
 
     def train(arguments):
         out = args.runs / re.sub(r"\W+", "-", arguments)
-        command = [
-            sys.executable,
-            "-m",
-            "gtricks",
-            "run",
-            *arguments.split(),
-            "--threads",
-            "1",
-            "--out",
-            out,
-            "--resume",
-            "--json",
-        ]
+        command = [*GTRICKS, "run", *arguments.split(), "--threads=1", "--out", out, "--resume", "--json"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             sys.exit(f"gtricks run {arguments}:\n{done.stderr}")
@@ -171,13 +180,7 @@ def main():
         made = {name: tables[name](lambda arguments: pool.submit(train, arguments)) for name in args.tables or tables}
         headings = {name: next(rows) for name, rows in made.items()}  # this starts all their runs
         for name, rows in made.items():
-            lines = [
-                "| " + " | ".join(map(str, row)) + " |"
-                for row in [headings[name], ["---"] * len(headings[name]), *rows]
-            ]
-            before, rest = PAGE.read_text("utf-8").split(f"<!-- {name} -->\n")
-            after = rest[rest.index("<!-- end -->") :]
-            PAGE.write_text(f"{before}<!-- {name} -->\n" + "\n".join(lines) + f"\n{after}", "utf-8")
+            rewrite_table(DOCS / "results.md", name, markdown([headings[name], *rows]))
 
 
 if __name__ == "__main__":

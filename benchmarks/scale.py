@@ -11,13 +11,12 @@ python benchmarks/scale.py samplers pyg_lib=PYTHON torch_sparse=PYTHON dgl=PYTHO
 import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
-from own_data import write_graph
-from timing import GTRICKS, heading, measured, row
+from inputs import write_graph
+from timing import GTRICKS, heading, in_worker, measured, row
 
 import gtricks
 from gtricks import ops
@@ -30,9 +29,8 @@ SKEWED = ["--plugin", HERE / "skewed.py", "--data", "skewed"]
 
 def timed(*arguments):
     """A command's result, seconds and peak gigabytes, which include the pages of mapped files that it touched."""
-    start = time.perf_counter()
-    result, megabytes = measured(*GTRICKS, *arguments, "--json")
-    return result, f"{time.perf_counter() - start:.0f}", f"{megabytes * 2**20 / 1e9:.1f}"
+    result, seconds, megabytes = measured(*GTRICKS, *arguments, "--json")
+    return result, f"{seconds:.0f}", f"{megabytes * 2**20 / 1e9:.1f}"
 
 
 def skewed(scale, name="sampled_sage", **changes):
@@ -57,7 +55,7 @@ def csv():
     heading("From CSV, with a cold cache", "Training nodes", "`run`, s", "Of that, the epoch", "GB")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["GTRICKS_CACHE"] = f"{folder}/cache"
-        write_graph(folder, 10**6)
+        in_worker(write_graph, folder, 10**6)
         run, seconds, peak = timed(
             "run", "sampled_sage", "--data", folder, "--set", "train.epochs=1", "--out", f"{folder}/run"
         )
@@ -124,9 +122,10 @@ def encodings(*tricks):
         "Registry().load('trick', sys.argv[2])[0]().prepare(one_graph(zeros, ends, zeros, []).graphs); print(0)"
     )
     for trick in tricks or ("rwse", "lap_pe"):
-        start = time.perf_counter()
-        megabytes = measured(sys.executable, "-c", f"import sys; sys.path.append(sys.argv[1]); {code}", HERE, trick)[1]
-        row(f"`{trick}`", f"{time.perf_counter() - start:.0f}", f"{megabytes * 2**20 / 1e9:.1f}")
+        _, seconds, megabytes = measured(
+            sys.executable, "-c", f"import sys; sys.path.append(sys.argv[1]); {code}", HERE, trick
+        )
+        row(f"`{trick}`", f"{seconds:.0f}", f"{megabytes * 2**20 / 1e9:.1f}")
 
 
 def samplers(*peers):

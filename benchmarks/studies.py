@@ -1,18 +1,15 @@
-"""The studies that docs/results.md and docs/speed.md report.
+"""The studies that docs/results.md reports.
 
 python benchmarks/studies.py ablations   # half an hour on one core
 python benchmarks/studies.py tuning      # about as long; or name some of lipophilicity, proteins, chameleon
-python benchmarks/studies.py jobs        # on an idle machine
 
 They are kept in runs/studies, so a second call goes on where the first stopped.
 """
 
-import statistics
 import sys
-import tempfile
 from pathlib import Path
 
-from timing import GTRICKS, heading, measured, row, seconds
+from timing import heading, row
 
 import gtricks
 from gtricks.files import data_folder
@@ -70,26 +67,5 @@ def tuning(*names):
         row(name, study["metric"], trials, sum(trial["state"] == "pruned" for trial in study["trials"]), *scores)
 
 
-def jobs():
-    """From the command to its end, with warm caches."""
-
-    def study(count, epochs):
-        with tempfile.TemporaryDirectory() as out:
-            options = f"--seeds 2 --set train.epochs={epochs} --jobs {count} --threads {count} --json".split()
-            result = measured(*GTRICKS, "ablate", "gcn_plus", *options, "--out", out)[0]
-            return sum(each["runs"] for each in result["variants"]), statistics.fmean(
-                each["epoch_seconds"] for each in result["variants"]
-            )
-
-    study(2, 1)
-    heading("`--jobs`", "Runs", "Seconds", "Of that in epochs", "Runs an hour")
-    for count in (1, 2):
-        found = []
-        taken = seconds(lambda count=count, found=found: found.extend(study(count, 12)))
-        row(
-            count, found[0], f"{taken:.1f}", f"{12 * found[0] * found[1] / count:.1f}", f"{3600 * found[0] / taken:.0f}"
-        )
-
-
 if __name__ == "__main__":
-    {"ablations": ablations, "tuning": tuning, "jobs": jobs}[sys.argv[1]](*sys.argv[2:])
+    {"ablations": ablations, "tuning": tuning}[sys.argv[1]](*sys.argv[2:])

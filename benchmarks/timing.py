@@ -1,45 +1,75 @@
 """What the benchmarks share."""
 
+import functools
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from gtricks.files import data_folder
 
+DOCS = Path(__file__).parents[1] / "docs"
 GTRICKS = [sys.executable, "-m", "gtricks"]
-# The real command, ended at its first report of progress.
-UNTIL_FIRST_STEPS = [
-    sys.executable,
-    "-c",
-    "import os; from gtricks import cli; from gtricks.cli.display import Display;"
-    "Display.stepped = lambda *_: (os.write(1, b'0'), os._exit(0)); cli.main()",
-]
+
+
+class Measured(NamedTuple):
+    output: Any
+    seconds: float
+    megabytes: float  # at its peak
 
 
 def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    line = "| " + " | ".join(map(str, cells)) + " |"
+    print(line, flush=True)
+    return line
 
 
 def heading(*cells):
     print()
-    row(*cells)
-    row(*["---"] * len(cells))
+    return f"{row(*cells)}\n{row(*['---'] * len(cells))}"
+
+
+def rewrite_table(page, name, table):
+    """Between the page's `<!-- name -->` and the next `<!-- end -->`."""
+    before, rest = page.read_text("utf-8").split(f"<!-- {name} -->\n")
+    page.write_text(f"{before}<!-- {name} -->\n{table}\n{rest[rest.index('<!-- end -->') :]}", "utf-8")
+
+
+def markdown(rows):
+    """The first row is the heading. Each is printed as it comes."""
+    rows = iter(rows)
+    return "\n".join([heading(*next(rows)), *(row(*cells) for cells in rows)])
 
 
 def measured(*command):
-    """A command's JSON output, and its peak memory in megabytes."""
-    environment = {**os.environ, "GTRICKS_DATA": str(data_folder())}
+    """A command that prints JSON."""
+    environment, start = {**os.environ, "GTRICKS_DATA": str(data_folder())}, time.perf_counter()
     with tempfile.TemporaryFile("w+") as errors:
         process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=errors, env=environment)
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             errors.seek(0)
-            sys.exit(errors.read())
-    return json.loads(output), usage.ru_maxrss / 1024
+            sys.exit(f"{' '.join(process.args)}:\n{errors.read()}")
+    return Measured(json.loads(output), time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+
+def as_options(settings):
+    return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+
+
+def trained(recipe, settings=None, *options):
+    """`gtricks run` on the CPU."""
+    with tempfile.TemporaryDirectory() as out:
+        return measured(
+            *GTRICKS, "run", recipe, *as_options(settings or {}), *options, "--device=cpu", "--out", out, "--json"
+        )
 
 
 def seconds(work, rounds=1):
@@ -51,6 +81,11 @@ def seconds(work, rounds=1):
     return min(times)
 
 
-def first_steps(*arguments):
-    with tempfile.TemporaryDirectory() as out:
-        measured(*UNTIL_FIRST_STEPS, "run", *arguments, "--out", out)
+@functools.cache
+def _worker():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def in_worker(function, *arguments):
+    """In one lasting Python process. A child's peak memory starts from its parent's, so the parent must stay small."""
+    return _worker().submit(function, *arguments).result()

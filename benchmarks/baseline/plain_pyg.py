@@ -74,6 +74,7 @@ def zinc_graphs(split: str, steps: int) -> list[Data]:
 
 def zinc(kind: str, args: argparse.Namespace) -> Job:
     depth, width, walk, rate = ZINC_SIZES[kind]
+    depth, width = args.size or (depth, width)
     loaders = {s: DataLoader(zinc_graphs(s, walk), 32, shuffle=s == "train") for s in ("train", "val", "test")}
     model = GnnPlus(kind, depth, width, walk, rate).to(args.device)
     forward = torch.compile(model, dynamic=True) if args.compile else model
@@ -126,6 +127,7 @@ def roc_auc(logits: torch.Tensor, graph: Data, split: str) -> float:
 
 def tuned(name: str, kind: str, depth: int, width: int, rate: float, args: argparse.Namespace) -> Job:
     graph, deep = node_graph(name, args.device), name == "minesweeper"
+    depth, width = args.size or (depth, width)
     model = TunedGnn(kind, graph.num_features, int(graph.y.max()) + 1, depth, width, rate, deep).to(args.device)
     forward = partial(torch.compile(model) if args.compile else model, graph.x, graph.edge_index)
     optimizer = torch.optim.Adam(model.parameters(), 1e-2 if deep else 1e-3, weight_decay=0 if deep else 5e-4)
@@ -178,6 +180,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--size", type=int, nargs=2, metavar=("LAYERS", "WIDTH"), help="not for cora-graph-mlp")
     args = parser.parse_args()
 
     torch.manual_seed(args.seed)
@@ -195,8 +198,9 @@ def main() -> None:
     val, test = job.best(scores, key=lambda pair: pair[0])
     parameters = sum(p.numel() for p in job.model.parameters())
     report = {"epoch_seconds": statistics.median(seconds[1:]), "val": val, "test": test, "parameters": parameters}
+    history = [(time, val) for time, (val, _) in zip(seconds, scores, strict=True)]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps({"workload": args.workload, **report, "peak_megabytes": peak}))
+    print(json.dumps({"workload": args.workload, **report, "peak_megabytes": peak, "history": history}))
 
 
 if __name__ == "__main__":
