@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import GNN_PLUS, Toy, batch_of, prepared, toy_recipe, trainer_for
+from helpers import GNN_PLUS, Toy, batch_of, gradients, learner_for, prepared, toy_recipe, trainer_for
 from safetensors.torch import load_file
 
-from gtricks import registry
+from gtricks import ops, registry
 from gtricks.errors import InputError, TrainingError
+from gtricks.hooks import Trick, hookimpl
 from gtricks.recipe import Training
 from gtricks.train import Observer, RunFolder, loop, run
 from gtricks.train.optimizer import learning_rate
@@ -222,3 +223,35 @@ def test_a_folder_from_a_later_release_is_refused():
     Path("run/result.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="upgrade gtricks"):
         RunFolder("run").result()
+
+
+@pytest.mark.parametrize("held", ["none", "ones", "strided"])
+def test_a_step_adds_to_whatever_gradients_there_are(held):
+    recipe = toy_recipe(tricks=["ffn", "edge_features"])
+    batch, ours, plain = batch_of(prepared(recipe), range(8)), learner_for(recipe), learner_for(recipe)
+    for own, other in zip(ours.parameters(), plain.parameters(), strict=True) if held != "none" else ():
+        own.grad, other.grad = torch.ones(*own.shape, 1 + (held == "strided"))[..., 0], torch.ones_like(other)
+    ours(batch)
+    with ops.plain_torch():
+        plain(batch)
+    torch.testing.assert_close(gradients(ours), gradients(plain), rtol=1e-3, atol=1e-4)
+
+
+def test_a_loss_term_can_ask_for_a_parameters_gradient():
+    found = []
+
+    class Probe(torch.nn.Module):
+        def forward(self, output, batch):
+            found.extend(torch.autograd.grad(output.logits.sum(), last, retain_graph=True))
+            return output.logits.new_zeros(())
+
+    class Probing(Trick):
+        @hookimpl
+        def loss_term(self):
+            return Probe()
+
+    recipe = toy_recipe(extra={"probing": Probing()})
+    learner = learner_for(recipe)
+    last = learner.model.network.head.linear_2.bias
+    learner(batch_of(prepared(recipe), range(8)))
+    assert found[0].tolist() == [8]

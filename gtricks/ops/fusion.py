@@ -7,13 +7,14 @@ later calls only put new addresses and row counts into the recording.
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar, cast
 
 import torch
 from torch import Tensor
 
+from gtricks.ops.context import holding
 from gtricks.ops.precision import rounds_factors
 from gtricks.ops.replay import Recording
 from gtricks.ops.tape import OPEN, Tape
@@ -75,11 +76,8 @@ class Fused:
             if (run := recording.bind(objects)) is not None:
                 return run()
         tape = Tape([*self.state, *given], len(self.state))
-        token = OPEN.set(tape)
-        try:
+        with holding(OPEN, tape):
             returned = self.function(*args, **kwargs)
-        finally:
-            OPEN.reset(token)
         recording = Recording(tape, returned)
         if tape.reusable:
             if len(self._recordings) >= _MOST_RECORDINGS:
@@ -99,14 +97,9 @@ def has_kernels(x: Tensor) -> bool:
     return x.is_cpu and x.dtype is torch.float32 and kernels_on()
 
 
-@contextlib.contextmanager
-def plain_torch() -> Iterator[None]:
+def plain_torch() -> contextlib.AbstractContextManager[None]:
     """Use the torch definition of every op, as second derivatives and `torch.func` need."""
-    token = _KERNELS_ON.set(False)
-    try:
-        yield
-    finally:
-        _KERNELS_ON.reset(token)
+    return holding(_KERNELS_ON, False)
 
 
 def primitive(record: Callable[..., Any], unless: Callable[..., bool]) -> Callable[[Callable[P, R]], Callable[P, R]]:

@@ -1,26 +1,22 @@
 """The precision of the factors in matrix products."""
 
 import contextlib
-from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Literal
 
 import torch
 from torch import Tensor
 
+from gtricks.ops.context import holding
+
 Precision = Literal["float32", "bfloat16"]
 
 _PRECISION = ContextVar[Precision]("precision", default="float32")
 
 
-@contextlib.contextmanager
-def products_in(precision: Precision) -> Iterator[None]:
+def products_in(precision: Precision) -> contextlib.AbstractContextManager[None]:
     """With bfloat16, `linear` (also its gradients) and `orthogonalized` round their factors. Tensors stay float32."""
-    token = _PRECISION.set(precision)
-    try:
-        yield
-    finally:
-        _PRECISION.reset(token)
+    return holding(_PRECISION, precision)
 
 
 def rounds_factors() -> bool:

@@ -1,7 +1,6 @@
 """Runs a recorded program as one node of torch's autograd graph."""
 
 import contextlib
-from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -9,22 +8,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gtricks.ops.context import holding
 from gtricks.ops.kernels.team import Ints, execute, team_size
 from gtricks.ops.program import THREADS, as_table
 from gtricks.ops.tape import Deferred, Known, Tape, Value
 
-_IN_PLACE = ContextVar("in_place", default=False)
+_IN_PLACE, _FOR_BACKWARD = ContextVar("in_place", default=False), ContextVar("for_backward", default=False)
 spare: list[Tensor] = []  # the last working memory: fresh memory would have to be faulted in at every step
 
 
-@contextlib.contextmanager
-def accumulating() -> Iterator[None]:
+def accumulating() -> contextlib.AbstractContextManager[None]:
     """Around `loss.backward()`: kernels add straight to each parameter's `grad`, where it has one."""
-    token = _IN_PLACE.set(True)
-    try:
-        yield
-    finally:
-        _IN_PLACE.reset(token)
+    return holding(_IN_PLACE, True)
+
+
+def for_backward_only() -> contextlib.AbstractContextManager[None]:
+    """Around a forward pass that only `backward()` will differentiate, with the parameters as they are.
+
+    Autograd then need not hear of each parameter, which on small graphs takes a tenth of a step.
+    """
+    return holding(_FOR_BACKWARD, True)
 
 
 def _memory(floats: int) -> Tensor:
@@ -67,10 +70,12 @@ class Recording:
         self.state = [place for place in tape.inputs if place < tape.state]
         self.state_addresses = _places(tape.inputs[place].matrix.address for place in self.state)
         self.wanted = [place for place, value in tape.inputs.items() if value.grad.wanted]
+        self.only_state_wanted = all(place < tape.state for place in self.wanted)
         self.constant = [place for place, value in tape.inputs.items() if not value.grad.wanted]
         self.sums = _places(tape.inputs[place].grad.sum.address for place in self.wanted)
         needed = set(self.backward.tolist())
         self.saved = [place for place, value in tape.inputs.items() if value.matrix.address in needed]
+        self.saved_inputs = [place for place in self.saved if place >= tape.state]
         self.saved_results = [index for index, matrix in enumerate(self.results) if matrix.address in needed]
         self.constant_results = [index for index, result in enumerate(results) if not result.grad.wanted]
 
@@ -103,6 +108,7 @@ class Run:
         self.shapes = [(int(words[matrix.rows]), matrix.cols) for matrix in recording.results]
         self.threads = team_size(floats + sum(rows * cols for rows, cols in self.shapes))
         self.memory = _memory(floats)
+        self.direct = recording.only_state_wanted and _FOR_BACKWARD.get()
 
     def _execute(self, table: Ints, memory: Tensor) -> None:
         recording, words = self.recording, self.words
@@ -136,7 +142,12 @@ class Run:
         )  # it overwrites what forward left
         if not again:
             self.release()
-        return fresh
+        if not self.direct:
+            return fresh
+        for each, new in zip(inputs, fresh, strict=True):
+            if new is not None:
+                each.grad = new if each.grad is None else each.grad + new
+        return [None]
 
     def release(self) -> None:
         spare[:] = [self.memory]
@@ -145,7 +156,8 @@ class Run:
     def __call__(self) -> Any:
         recording, objects = self.recording, self.objects
         if recording.wanted:
-            results = _Node.apply(self, *map(objects.__getitem__, recording.wanted))  # type: ignore[no-untyped-call]
+            told = recording.wanted[:1] if self.direct else recording.wanted
+            results = _Node.apply(self, *map(objects.__getitem__, told))  # type: ignore[no-untyped-call]
         else:
             results = self.forward()
             self.release()
@@ -163,8 +175,9 @@ class _Node(torch.autograd.Function):
         context.run = run
         context.mark_non_differentiable(*(results[index] for index in recording.constant_results))
         # Backward reads these, so torch must notice if one is changed in place.
+        saved = recording.saved_inputs if run.direct else recording.saved
         context.save_for_backward(
-            *map(run.objects.__getitem__, recording.saved), *(results[index] for index in recording.saved_results)
+            *map(run.objects.__getitem__, saved), *(results[index] for index in recording.saved_results)
         )
         return results
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
+from gtricks.ops.context import holding
 from gtricks.ops.kernels.rows import add_rows, column_sums, sum_shares
 from gtricks.ops.program import ABSENT, ONE, THREADS, Matrix, Program, Word
 
@@ -112,11 +113,8 @@ class Tape(Program):
     def compute(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
         changing = (self.place(arg) if isinstance(arg, Tensor) or hasattr(arg, "words") else arg for arg in args)
         self.computed.append((function, tuple(changing)))
-        token = OPEN.set(None)
-        try:
+        with holding(OPEN, None):
             result = function(*args)
-        finally:
-            OPEN.reset(token)
         self._places.setdefault(id(result), Known(len(self.objects)))
         self.objects.append(result)
         return result

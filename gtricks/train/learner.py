@@ -14,7 +14,7 @@ from gtricks.model import Model, Output, RandomBlock, Sampler, Setup, Share, Upd
 from gtricks.model.randomness import Clock
 from gtricks.model.stack import TrickStack
 from gtricks.ops import derive_key, products_in
-from gtricks.ops.replay import accumulating
+from gtricks.ops.replay import accumulating, for_backward_only
 from gtricks.recipe import Recipe
 from gtricks.train.task import Task, within_bounds
 
@@ -133,7 +133,9 @@ class Learner(nn.Module):
         return usual
 
     def _pass(self, batch: Batch, weight: float) -> Tensor:
-        loss: Tensor = self.loss(self.model(batch), batch)
+        # These two kinds of trick see the graph before the backward pass, and may take gradients of their own.
+        with contextlib.nullcontext() if self.model.wrappers or self.loss.terms else for_backward_only():
+            loss: Tensor = self.loss(self.model(batch), batch)
         with accumulating():
             (loss if weight == 1 else loss * weight).backward()
         return loss.detach()
