@@ -129,3 +129,8 @@ def test_a_faulty_option_is_named(overrides, message):
     with pytest.raises(InputError) as caught:
         load_recipe("gcn_plus", overrides)
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["fast/zinc", "fast/zinc_long"])
+def test_the_fast_zinc_recipes_keep_the_benchmarks_budget(name):
+    assert learner_for(load_recipe(name)).count_parameters() <= 500_000
