@@ -142,7 +142,8 @@ def precision(train):
         for name, seeds in PRECISION.items()
     }
     yield "Recipe", "Metric", "Seeds", "Test, float32", "Test, bfloat16", "Change, seed by seed"
-    for name, (exact, rounded) in runs.items():
+    for name, pair in runs.items():
+        exact, rounded = (run.result() for run in pair)
         changes = [b["test"] - a["test"] for a, b in zip(exact["seeds"], rounded["seeds"], strict=True)]
         scores = (f"{run['test']['mean']:.4f} ± {run['test']['std']:.4f}" for run in (exact, rounded))
         yield (

@@ -134,3 +134,29 @@ def test_a_faulty_option_is_named(overrides, message):
 @pytest.mark.parametrize("name", ["fast/zinc", "fast/zinc_long"])
 def test_the_fast_zinc_recipes_keep_the_benchmarks_budget(name):
     assert learner_for(load_recipe(name)).count_parameters() <= 500_000
+
+
+@pytest.mark.parametrize(
+    ("changes", "due"),
+    [
+        ({}, (False, True, 0.5)),
+        ({"with_tricks": ["fingerprints"]}, (False, True, 0.5)),
+        ({"settings": ["tricks.fingerprints.dropout=0.1"]}, (False, True, 0.1)),
+        ({"settings": ["tricks.fingerprints=true"]}, (True, False, 0.5)),
+        ({"settings": ["table_tricks.fingerprints=false"]}, None),
+        ({"without_tricks": ["fingerprints"]}, None),
+        ({"data": "nci"}, None),
+        ({"data": "zinc"}, None),
+        ({"data": Path()}, None),
+    ],
+)
+def test_table_tricks_are_inherited_on_a_molecule_table_alone(changes, due):
+    recipe = load_recipe("fast", Overrides(**{"data": written("smiles,y", "table.csv"), **changes}))
+    trick = recipe.tricks.get("fingerprints")
+    assert (trick and (trick.morgan, trick.descriptors, trick.dropout)) == due
+    assert load_recipe(written(recipe.toml())).tricks == recipe.tricks
+
+
+def test_a_fault_in_table_tricks_is_named_on_any_data():
+    with pytest.raises(InputError, match=r"my.toml: table_tricks.ffn.expanson is unknown; did you mean expansion"):
+        load_recipe(written(BASE + "[table_tricks]\nffn = { expanson = 1 }"))

@@ -31,6 +31,7 @@ _SECTIONS = (
     "head",
     "links",
     "tricks",
+    "table_tricks",
     "train",
     "search",
     "requires",
@@ -75,10 +76,15 @@ class _Checker:
         description = self.draft.table.get("description", "")
         if not isinstance(description, str):
             raise self.error(("description",), " must be text in quotes")
+        data_name, data = self.source()
+        _Checker(self.draft).tricks("table_tricks")  # a fault there must not wait for the first table
+        if isinstance(data, OwnData) and Path(data.path).is_file():
+            self.add_table_tricks()
         return Recipe(
             self.draft.path.stem,
             description,
-            *self.source(),
+            data_name,
+            data,
             *self.plugin("backbone", "backbone", Backbone),
             self.options(Encoder, ("encoder",), self.section("encoder")),
             self.options(Head, ("head",), self.section("head")),
@@ -159,10 +165,18 @@ class _Checker:
             raise self.error(("data", "target"), f" is for your own files, and {table['name']} has its own target")
         return self.plugin("data", "dataset", Source)
 
-    def tricks(self) -> dict[str, Trick]:
+    def add_table_tricks(self) -> None:
+        """As if [tricks] extended them."""
+        tricks = self.draft.table["tricks"] = self.section("tricks")
+        for name, usual in self.section("table_tricks").items():
+            own = tricks.setdefault(name, usual)
+            if isinstance(own, dict) and isinstance(usual, dict):
+                tricks[name] = usual | own
+
+    def tricks(self, section: str = "tricks") -> dict[str, Trick]:
         tricks = {}
-        for name, value in sorted(self.section("tricks").items()):
-            key = ("tricks", name)
+        for name, value in sorted(self.section(section).items()):
+            key = (section, name)
             if name not in (known := self.registry.names("trick")) and (
                 value is not False or name not in self.section("requires")
             ):
