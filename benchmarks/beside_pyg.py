@@ -92,11 +92,14 @@ def _ours_over_time(*arguments):
 
 def accuracy(args):
     yield "Command", "Seconds", "Validation MAE", "Test MAE"
-    plain = _plain("zinc-gatedgcn", 100)
+    plain = _plain("zinc-gatedgcn", args.zinc_epochs)
     runs = {
-        "plain_pyg.py zinc-gatedgcn --epochs 100": (plain.seconds, *map(plain.output.get, ("val", "test", "history")))
+        f"plain_pyg.py zinc-gatedgcn --epochs {args.zinc_epochs}": (
+            plain.seconds,
+            *map(plain.output.get, ("val", "test", "history")),
+        )
     }
-    for command in ("gnn_plus/zinc_gatedgcn --set train.epochs=100", "fast/zinc"):
+    for command in (f"gnn_plus/zinc_gatedgcn --set train.epochs={args.zinc_epochs}", "fast/zinc"):
         runs[f"gtricks run {command}"] = _ours_over_time(*command.split())
     for name, (taken, val, test, _) in runs.items():
         yield f"`{name}`", f"{taken:,.0f}", f"{val:.3f}", f"{test:.3f}"

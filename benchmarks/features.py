@@ -82,7 +82,7 @@ def _needs(name, plugins):
     from gtricks.registry import Registry
 
     others = {f"tricks.{each}": True for each in Registry(plugins).load("trick", name)[0].requires}
-    return [others, others | {"backbone.name": "gat"}]
+    return [others | {"backbone.name": backbone} for backbone in ("gcn", "gat", "sage")]
 
 
 def tricks(_):

@@ -1,6 +1,6 @@
 """Times every feature, one process at a time, and prints the tables of docs/speed.md.
 
-python benchmarks/speed.py                  # every table: about an hour on two cores
+python benchmarks/speed.py                  # every table: about an hour and a half on two cores
 python benchmarks/speed.py epochs tricks    # or a few
 """
 
@@ -36,6 +36,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tables", nargs="*", help=", ".join(tables))
     parser.add_argument("--rounds", type=int, default=1, help="the best of so many is taken")
+    parser.add_argument("--zinc-epochs", type=int, default=100, help="of GatedGCN+ in the table accuracy")
     parser.add_argument("--write", action="store_true", help="put the tables and pictures into docs/")
     args = parser.parse_args()
     if unknown := set(args.tables) - set(tables):
