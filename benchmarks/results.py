@@ -144,15 +144,9 @@ def precision(train):
     yield "Recipe", "Metric", "Seeds", "Test, float32", "Test, bfloat16", "Change, seed by seed"
     for name, pair in runs.items():
         exact, rounded = (run.result() for run in pair)
-        changes = [b["test"] - a["test"] for a, b in zip(exact["seeds"], rounded["seeds"], strict=True)]
-        scores = (f"{run['test']['mean']:.4f} ± {run['test']['std']:.4f}" for run in (exact, rounded))
-        yield (
-            f"`{name}`",
-            exact["metric"],
-            len(changes),
-            *scores,
-            f"{statistics.fmean(changes):+.4f} ± {statistics.stdev(changes):.4f}",
-        )
+        before, after = (scores(run, "test", 1) for run in (exact, rounded))
+        changes = [new - old for old, new in zip(before, after, strict=True)]
+        yield f"`{name}`", exact["metric"], len(changes), spread(before, 4), spread(after, 4), spread(changes, 4, "+")
 
 
 def main():

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from gtricks.ops import Precision
 from gtricks.options import Options
 
 MOST_SEEDS = 1000
@@ -29,7 +30,7 @@ class Training(Options):
     """The papers change the rate once an epoch, so that their first epoch barely moves the weights."""
     clip: float = Field(0.0, ge=0)
     """The largest L2 norm of all gradients together; 0 for no clipping."""
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Precision = "float32"
     """Of the factors in the matrix products of training. Sums, weights, validation and prediction are float32."""
     patience: int = Field(0, ge=0)
     """Stop after this many epochs without a better validation score; 0 for never."""

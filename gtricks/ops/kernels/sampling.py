@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gtricks.ops.kernels.simd import call_external
 from gtricks.ops.kernels.team import Ints, Kernel, inlined, share
 
 _AHEAD = 32  # nearly every read misses the cache, so each is asked for this many rounds before it is needed
@@ -18,12 +18,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
         pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        function = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(ir.VoidType(), [pointer, *[word] * 3]), "llvm.prefetch.p0"
-        )
-        builder.call(
-            function, [builder.bitcast(address, pointer), word(0), word(3), word(1)]
-        )  # a read of data, to keep
+        how = word(0), word(3), word(1)  # a read of data, to keep
+        call_external(builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(address, pointer), *how)
 
     return types.void(array, types.int64), emit
 
